@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "caffeine/proto.hpp"
+#include "caffeine/types.hpp"
+#include "data/batch_layout.hpp"
+
+namespace caffeine::data {
+
+struct RawBatch {
+  const void* bytes = nullptr;  // laid out as batch_layout.hpp says
+  size_t size = 0;
+};
+
+// What is subtracted from each pixel: nothing, one value a channel (height and width are 1), or an
+// image of the records' size, cropped with them.
+struct Mean {
+  std::vector<float> values;
+  int64_t height = 1;
+  int64_t width = 1;
+};
+
+// Reads a Data layer's database on a thread of its own, in order, wrapping at the end. It decodes
+// records and chooses crops and mirrors; applying them, the mean and the scale is a kernel's work.
+class BatchReader {
+ public:
+  // Uses data_param, transform_param and phase. Buffers are pinned if `device` is a GPU. The thread
+  // starts at the first next().
+  BatchReader(const LayerParameter& layer, Device device, uint64_t seed);
+  ~BatchReader();
+
+  const Shape& shape() const;  // of a batch after cropping
+  const Mean& mean() const;
+  int64_t record_count() const;
+
+  // Throws what the thread met, at the batch where it met it. The buffer is reused once the pointer
+  // is released; the caller may hold three at a time, and may release them after the reader's end.
+  std::shared_ptr<const RawBatch> next();
+
+  // Records handed out by next(), whatever has been prefetched. Together with the seed this fixes
+  // all later batches, rand_skip, crops and mirrors included.
+  uint64_t records_read() const;
+  void seek(uint64_t records_read, uint64_t seed);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace caffeine::data

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC caffeine caffeine_internals GTest::gtest GTest::gmock)
+target_compile_definitions(test_support PUBLIC CAFFEINE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+# One program a folder: tests/core gives bin/core_test.
+include(GoogleTest)
+foreach(part core io data runtime ops layers net solver tools)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${part}/*_test.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${part}_test ${sources})
+  target_link_libraries(${part}_test PRIVATE test_support)
+  gtest_discover_tests(${part}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endforeach()

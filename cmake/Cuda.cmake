@@ -9,7 +9,7 @@ if(NOT CAFFEINE_CUDA OR NOT CMAKE_CUDA_COMPILER)
 endif()
 
 # Ampere and Ada run the sm_80 code, Hopper its own, and later GPUs compile the PTX.
-set(CMAKE_CUDA_ARCHITECTURES "80;90-real" CACHE STRING "GPU architectures to compile for")
+set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "GPU architectures to compile for")
 enable_language(CUDA)
 # CMake 3.25 does not know nvcc's flag for C++20.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

@@ -1,0 +1,37 @@
+#include "ops/sink.hpp"
+
+#include "core/portable.hpp"
+
+namespace caffeine::ops {
+
+Access Sink::access(std::vector<Tensor> reads) const {
+  reads.insert(reads.end(), {bias, addend, gate, mask, partner, center});
+  return {std::move(reads), {tensor, sums, moments}};
+}
+
+Sink Sink::viewed(const std::function<Tensor(const Tensor&)>& view) const {
+  Sink result = *this;
+  for (Tensor* part : {&result.tensor, &result.addend, &result.gate, &result.partner}) {
+    if (*part) *part = view(*part);
+  }
+  return result;
+}
+
+int64_t sums_pitch(int64_t channels) { return round_up(channels, kChannelPack); }
+
+Tensor make_sums(Program& program, int rows, int64_t channels) {
+  const Target& target = program.target();
+  const bool ordered = target.device.is_gpu() && target.deterministic;
+  return program.zeroed({ordered ? 1 + kMostOrderedBlocks : 1, rows, sums_pitch(channels)},
+                        target.wide());
+}
+
+Tensor sums_row(const Tensor& sums, int row, int64_t channels) {
+  Tensor result = sums;
+  result.offset += row * sums.shape[2];
+  result.shape = {channels};
+  result.pitch = 1;
+  return result;
+}
+
+}  // namespace caffeine::ops

@@ -1,0 +1,2 @@
+add_executable(kernel_benchmark kernel_benchmark.cpp kernel_tasks.cpp)
+target_link_libraries(kernel_benchmark PRIVATE caffeine caffeine_internals PkgConfig::gflags)

@@ -40,7 +40,9 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
   constexpr size_t kMostEdits = 4;
   constexpr size_t kShortestAbbreviation = 4;
   const std::string wanted = folded(name);
-  size_t best = std::clamp<size_t>(wanted.size() / 3, 1, kMostEdits) + 1;
+  // Half of the schema's names end in "param", which is therefore no sign of likeness.
+  const size_t telling = std::min(wanted.size(), wanted.rfind("param"));
+  size_t best = std::clamp<size_t>(telling / 3, 1, kMostEdits) + 1;
   std::string nearest, completion;
   for (const std::string& candidate : known) {
     const std::string letters = folded(candidate);
@@ -50,7 +52,7 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
       nearest = candidate;
     }
     if (wanted.size() >= kShortestAbbreviation && letters.starts_with(wanted) &&
-        candidate.size() > completion.size()) {
+        (completion.empty() || candidate.size() < completion.size())) {
       completion = candidate;
     }
   }

@@ -1,0 +1,95 @@
+#include "io/files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+
+#include "core/allocator.hpp"
+#include "core/random.hpp"
+#include "core/require.hpp"
+
+namespace caffeine::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Descriptor {
+ public:
+  Descriptor(const std::string& path, int flags)
+      : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (is_open()) close(number_);
+  }
+
+  bool is_open() const { return number_ >= 0; }
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+}  // namespace
+
+void fail_system(const std::string& path, const char* action, int error) {
+  fail("{}: cannot {}: {}", path, action, std::generic_category().message(error));
+}
+
+std::string read_file(const std::string& file, size_t limit) {
+  const Descriptor input(file, O_RDONLY);
+  struct stat status {};
+  if (!input.is_open() || fstat(input.number(), &status) != 0) fail_system(file, "read", errno);
+  const auto require_within_limit = [&](size_t size) {
+    if (size > limit) fail("{}: the file is over the limit of {}", file, describe_bytes(limit));
+  };
+  require_within_limit(status.st_size);
+
+  std::string contents;
+  contents.reserve(status.st_size);
+  std::array<char, 1 << 16> block;
+  while (const ssize_t got = read(input.number(), block.data(), block.size())) {
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) fail_system(file, "read", errno);
+    require_within_limit(contents.size() + got);  // a pipe has no size beforehand
+    contents.append(block.data(), got);
+  }
+  require(!contents.empty(), "{}: the file is empty", file);
+  return contents;
+}
+
+std::string temporary_beside(const std::string& path) {
+  return fs::path(path).replace_filename(fmt::format(".caffeine-{:016x}.tmp", system_seed()));
+}
+
+void publish(const std::string& temporary, const std::string& path) {
+  if (rename(temporary.c_str(), path.c_str()) != 0) fail_system(path, "write", errno);
+  // Some file systems cannot sync a folder. The contents are safe either way.
+  const Descriptor folder(fs::path(path).replace_filename("."), O_RDONLY);
+  if (folder.is_open()) fsync(folder.number());
+}
+
+void write_atomically(const std::string& file, const std::function<int(int)>& write) {
+  struct stat older {};
+  const bool replaces = stat(file.c_str(), &older) == 0;
+  require(!replaces || S_ISREG(older.st_mode), "{}: cannot write: it is not a regular file", file);
+
+  const std::string temporary = temporary_beside(file);
+  const Descriptor output(temporary, O_WRONLY | O_CREAT | O_EXCL);
+  if (!output.is_open()) fail_system(file, "write", errno);
+  try {
+    if (replaces) fchmod(output.number(), older.st_mode & ACCESSPERMS);
+    if (const int error = write(output.number())) fail_system(file, "write", error);
+    if (fsync(output.number()) != 0) fail_system(file, "write", errno);
+    publish(temporary, file);
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace caffeine::io

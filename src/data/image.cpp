@@ -1,0 +1,31 @@
+#include "data/image.hpp"
+
+#include "core/require.hpp"
+#include "io/printable.hpp"
+
+namespace caffeine::data {
+
+ImageSize ImageSize::checked(int64_t channels, int64_t height, int64_t width) {
+  constexpr int64_t kMaxValues = int64_t{1} << 28;
+  const auto fits = [](int64_t size) { return size > 0 && size <= kMaxValues; };
+  require(fits(channels) && fits(height) && fits(width) && fits(height * width) &&
+              fits(channels * height * width),
+          "the size is {}x{}x{}; expected 1 to {} values", channels, height, width, kMaxValues);
+  return {static_cast<int>(channels), static_cast<int>(height), static_cast<int>(width)};
+}
+
+ImageSize decode_image(std::string_view encoded, Color color, uint8_t* planes) {
+  if (encoded.starts_with("\x89PNG")) return decode_png(encoded, color, planes);
+  if (encoded.starts_with("\xFF\xD8")) return decode_jpeg(encoded, color, planes);
+  fail("the encoded image starts \"{}\"; expected a PNG or a JPEG", io::printable(encoded, 8));
+}
+
+void store_row(const uint8_t* pixels, const ImageSize& size, int y, uint8_t* planes) {
+  const auto [channels, height, width] = size;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    uint8_t* row = planes + (channel * height + y) * width;
+    for (int64_t x = 0; x < width; ++x) row[x] = pixels[x * channels + channel];
+  }
+}
+
+}  // namespace caffeine::data

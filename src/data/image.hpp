@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "caffeine/types.hpp"
+
+namespace caffeine::data {
+
+struct ImageSize {
+  // Refuses an empty image and one of more than 2^28 values.
+  static ImageSize checked(int64_t channels, int64_t height, int64_t width);
+
+  int64_t count() const { return int64_t{channels} * height * width; }
+  std::string text() const { return to_string(Shape{channels, height, width}); }
+  friend bool operator==(const ImageSize&, const ImageSize&) = default;
+
+  int channels = 0;
+  int height = 0;
+  int width = 0;
+};
+
+// As stored, an image has one channel (gray), three (BGR) or, with transparency, four (BGRA).
+enum class Color { as_stored, bgr, gray };
+
+// Decodes a PNG or JPEG into `planes`, as channels x height x width. With null `planes` it reads
+// only the header.
+ImageSize decode_image(std::string_view encoded, Color color, uint8_t* planes);
+ImageSize decode_png(std::string_view encoded, Color color, uint8_t* planes);
+ImageSize decode_jpeg(std::string_view encoded, Color color, uint8_t* planes);
+
+// Deals the interleaved pixels of row `y` out to the planes.
+void store_row(const uint8_t* pixels, const ImageSize& size, int y, uint8_t* planes);
+
+}  // namespace caffeine::data

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "caffeine/proto.hpp"
+#include "data/batch_reader.hpp"
+#include "data/image.hpp"
+#include "data/sample.hpp"
+
+namespace caffeine::data {
+
+Color color_of(const LayerParameter& layer);
+
+// A layer's transform_param, checked against its first record.
+class Transform {
+ public:
+  Transform(const LayerParameter& layer, const ImageSize& first);
+
+  ImageSize output_size() const;
+  const Mean& mean() const { return mean_; }
+
+  // Chooses the crop and the mirror of the record that is read as number `position`; the offset is
+  // left to the caller. Throws if the record's size does not suit the layer.
+  RawItem describe(const Sample& sample, uint64_t seed, uint64_t position) const;
+
+ private:
+  void require_size(const ImageSize& size) const;
+
+  ImageSize first_;
+  int64_t crop_;
+  bool random_crop_;
+  bool mirror_;
+  bool has_mean_file_;
+  Mean mean_;
+};
+
+}  // namespace caffeine::data

@@ -19,7 +19,7 @@ struct Sink {
   bool relu = false;
 
   // At most one of these. A gate is open where it is above 0. A mask is dense, with a byte for each
-  // pixel and pack of channels, in which bit i opens channel i; 16-bit packs have 8 channels.
+  // pixel and pack of 8 channels (of 1 if planar), in which bit i opens channel i.
   Tensor gate;
   Tensor mask;
   // The reader applies the mask again, so only the sums need it.

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "caffeine/net.hpp"
+
+namespace caffeine {
+
+// One element of one of a net's outputs.
+struct Score {
+  std::string name;
+  double value = 0;
+  double loss_weight = 0;
+
+  std::string to_string() const;  // "loss = 2.3 (* 1 = 2.3 loss)"
+};
+
+// Those of the last pass.
+std::vector<Score> scores_of(const Net& net);
+
+// Averages a net's outputs and loss over batches.
+class MeanScores {
+ public:
+  // Runs one batch and returns its own scores.
+  std::vector<Score> add_batch(Net& net);
+  std::vector<Score> scores() const;
+  double loss() const { return loss_sum_ / batches_; }
+
+ private:
+  std::vector<Score> sums_;
+  double loss_sum_ = 0;
+  int batches_ = 0;
+};
+
+}  // namespace caffeine

@@ -1,0 +1,12 @@
+add_library(tools_common STATIC common/program.cpp common/execution_flags.cpp)
+target_include_directories(tools_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tools_common PUBLIC caffeine caffeine_internals PkgConfig::gflags)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(caffeine_cli ${cli_sources})
+set_target_properties(caffeine_cli PROPERTIES OUTPUT_NAME caffeine)
+target_link_libraries(caffeine_cli PRIVATE tools_common)
+
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
+add_executable(conformance ${conformance_sources})
+target_link_libraries(conformance PRIVATE tools_common)

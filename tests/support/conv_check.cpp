@@ -95,7 +95,6 @@ void ConvCheck::apply_sink(const std::vector<double>& products) {
   center_ = fill(sink.center);
 
   const int64_t channels = sink.tensor.channels();
-  const int64_t mask_pack = mask.empty() ? 1 : sink.tensor.count() / sink.mask.count();
   const double roundoff = unit_roundoff(sink.tensor.type);
   const double summing = summing_error(task_, target);
   ungated_ = result_.values = result_.slack = products;
@@ -108,7 +107,7 @@ void ConvCheck::apply_sink(const std::vector<double>& products) {
     if (sink.relu && value < 0) value = 0;
     const bool open =
         (gate.empty() || gate[i] > 0) &&
-        (mask.empty() || (static_cast<int>(mask[i / mask_pack]) >> i % mask_pack & 1));
+        (mask.empty() || (static_cast<int>(mask[i / kChannelPack]) >> i % kChannelPack & 1));
     ungated_[i] = value;
     result_.values[i] = open ? value : 0;
   }

@@ -23,8 +23,7 @@ void add_extras(ConvTask& task, const Target& target, unsigned extras,
   sink.relu = extras & kRelu;
   if (extras & kGate) sink.gate = activation(shape);
   if (extras & (kMask | kOptionalMask)) {
-    const int64_t pack = 16 / static_cast<int64_t>(size_of(target.storage()));
-    sink.mask = make_tensor({sink.tensor.pixels(), ceil_div(channels, pack)}, {DType::u8});
+    sink.mask = make_tensor({sink.tensor.pixels(), ceil_div(channels, kChannelPack)}, {DType::u8});
     sink.mask_is_optional = extras & kOptionalMask;
   }
   if (extras & kSums) sink.sums = make_sums(unused, extras & kPartner ? 2 : 1, channels);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/program.hpp"
+
+namespace caffeine::ops::tiles {
+
+// Room for several blocks' shares of a weight gradient, in f32: [part][tap and channel][filter].
+Tensor make_partials(const Program& program, int parts, const Tensor& w);
+// Adds the step that sums them into w, in a fixed order.
+void add_up_partials(Program& program, const Tensor& partials, const Tensor& w);
+
+}  // namespace caffeine::ops::tiles

@@ -29,6 +29,6 @@ endif()
 
 add_library(caffeine_cuda_libraries INTERFACE)
 target_include_directories(caffeine_cuda_libraries SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
-target_link_libraries(caffeine_cuda_libraries INTERFACE CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+target_link_libraries(caffeine_cuda_libraries INTERFACE CUDA::cudart CUDA::cublas CUDA::cublasLt ${CUDNN_LIBRARY})
 target_compile_definitions(caffeine_cuda_libraries INTERFACE CAFFEINE_WITH_CUDA)
 set(CAFFEINE_WITH_CUDA ON)

@@ -18,7 +18,7 @@ target_include_directories(caffeine PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(caffeine SYSTEM PUBLIC ${generated})
 target_link_libraries(caffeine
   PUBLIC protobuf::libprotobuf Boost::headers
-  PRIVATE caffeine_internals OpenMP::OpenMP_CXX Threads::Threads Boost::iostreams PNG::PNG JPEG::JPEG
+  PRIVATE caffeine_internals OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB PNG::PNG JPEG::JPEG
           PkgConfig::lmdb PkgConfig::openblas ${DNNL_LIBRARY} ${LEVELDB_LIBRARY})
 
 # What the CLI, tests and benchmarks need in order to use headers under src/.

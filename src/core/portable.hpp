@@ -9,6 +9,14 @@
 #define CAFFEINE_HD [[gnu::always_inline]] inline
 #endif
 
+// Unrolls the next loop on a GPU, to keep several loads in flight.
+#ifdef __CUDA_ARCH__
+#define CAFFEINE_PRAGMA(text) _Pragma(#text)
+#define CAFFEINE_UNROLL(count) CAFFEINE_PRAGMA(unroll count)
+#else
+#define CAFFEINE_UNROLL(count)
+#endif
+
 namespace caffeine {
 
 CAFFEINE_HD constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -28,6 +36,7 @@ class Divisor {
     multiplier_ = static_cast<uint32_t>((((uint64_t{1} << shift_) - value_) << 32) / value_ + 1);
   }
 
+  friend bool operator==(const Divisor&, const Divisor&) = default;
   CAFFEINE_HD int value() const { return value_; }
   CAFFEINE_HD Result divide(int number) const {
     const auto n = static_cast<uint32_t>(number);

@@ -20,6 +20,7 @@ struct Life {
   size_t first;
   size_t last;
   size_t offset = 0;
+  bool used_in_backward = false;
 
   size_t bytes() const { return round_up(static_cast<int64_t>(buffer->bytes), kAlignment); }
 };
@@ -37,12 +38,16 @@ std::vector<Life> lives_of(const Program& program) {
         const auto [entry, is_new] = index.try_emplace(buffer, lives.size());
         if (is_new) lives.push_back({buffer, now, now});
         Life& life = lives[entry->second];
-        const bool shared =
-            program.target().tuned && !(gpu && life.bytes() <= kLargestUnsharedOnGpu);
-        const size_t lag = gpu && !steps[now].urgent ? kLagSteps : 0;
-        life.last = std::max(life.last, shared ? now + lag : steps.size());
+        life.used_in_backward = life.used_in_backward || steps[now].stage == Stage::backward;
+        life.last = std::max(life.last, gpu && !steps[now].urgent ? now + kLagSteps : now);
       }
     }
+  }
+  for (Life& life : lives) {
+    const bool shared = program.target().tuned ? !gpu || life.bytes() > kLargestUnsharedOnGpu
+                                               : life.buffer->scratch;
+    const bool saved = steps[life.first].stage == Stage::forward && life.used_in_backward;
+    if (!shared || (saved && program.backward_repeats)) life.last = steps.size();
   }
   return lives;
 }

@@ -14,7 +14,7 @@ struct ArenaLayout {
 };
 
 // Places a program's temporaries so that two share memory only if one is dead before the other is
-// first used. The reference plan shares none.
+// first used. The reference plan shares only scratch.
 ArenaLayout lay_out_arena(const Program& program);
 
 // The memory behind the temporaries of programs that never run at the same time.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/require.hpp"
 #include "runtime/schedule.hpp"
 
 namespace caffeine {
@@ -50,17 +51,19 @@ Executor::Pass& Executor::pass_for(Stage first, Stage last) {
 
 // Brings the Blobs to the device, and notes whether anything has moved.
 void Executor::bind(const Pass& pass) {
-  char* base = arena_->reserve(layout_.bytes);
-  if (base != std::exchange(arena_base_, base)) {
-    for (const auto& [buffer, offset] : layout_.offsets) buffer->address = base + offset;
-    ++address_changes_;
-  }
   for (const auto& [buffer, use] : pass.blobs) {
+    require(buffer->storage->capacity >= buffer->bytes,
+            "a Blob has shrunk since the net was set up");
     void* address = use == Buffer::Use::write
                         ? buffer->storage->write(stream_.device())
                         : const_cast<void*>(buffer->storage->read(stream_.device()));
     void* before = std::exchange(buffer->address, address);
     if (before != nullptr && before != address) ++address_changes_;
+  }
+  char* base = arena_->reserve(layout_.bytes);
+  if (base != std::exchange(arena_base_, base)) {
+    for (const auto& [buffer, offset] : layout_.offsets) buffer->address = base + offset;
+    ++address_changes_;
   }
 }
 
@@ -86,6 +89,12 @@ void Executor::prepare() {
   }
 }
 
+void Executor::run_now(const Step& step, const Pass& pass) {
+  run_step(step, stream_);
+  // A custom layer may have taken Blobs to the CPU.
+  if (step.on_host) bind(pass);
+}
+
 Executor::Launch Executor::capture(std::span<const gpu::GraphTask> tasks) {
   // Capturing an ordered stream would make every use of CUDA's default stream, by any thread, fail.
   if (!capture_stream_) {
@@ -99,7 +108,7 @@ void Executor::capture(Pass& pass) {
   std::vector<Launch> launches;
   for (auto next = pass.steps.begin(); next != pass.steps.end();) {
     if (on_host(*next)) {
-      launches.emplace_back([step = *next++, this] { run_step(*step, stream_); });
+      launches.emplace_back([step = *next++, &pass, this] { run_now(*step, pass); });
       continue;
     }
     const auto limit = next + std::min<ptrdiff_t>(kMostStepsScheduled, pass.steps.end() - next);
@@ -119,16 +128,16 @@ void Executor::run(Stage first, Stage last) {
   prepare();
   Pass& pass = pass_for(first, last);
   bind(pass);
-  for (const Buffer* buffer : maintained_) {
-    prepared_versions_[buffer] = buffer->storage->memory->version();
-  }
   const bool repeated = std::exchange(pass.addresses, address_changes_) == address_changes_;
   if (repeated && stream_.device().is_gpu() && program_.target().tuned) {
     if (pass.launches.empty()) capture(pass);
     for (const Launch& launch : pass.launches) launch();
   } else {
     pass.launches.clear();
-    for (const Step* step : pass.steps) run_step(*step, stream_);
+    for (const Step* step : pass.steps) run_now(*step, pass);
+  }
+  for (const Buffer* buffer : maintained_) {
+    prepared_versions_[buffer] = buffer->storage->memory->version();
   }
 }
 
@@ -148,7 +157,8 @@ std::vector<double> Executor::time_steps(int repeats) {
       [&](const Stream& stream) {
         marks[0].record(stream);
         for (size_t i = 0; i < pass.steps.size(); ++i) {
-          run_step(*pass.steps[i], stream);
+          const Step& step = *pass.steps[i];
+          step.on_host ? run_now(step, pass) : run_step(step, stream);
           marks[i + 1].record(stream);
         }
       },

@@ -42,6 +42,7 @@ class Executor {
   Pass& pass_for(Stage first, Stage last);
   void bind(const Pass& pass);
   void prepare();
+  void run_now(const Step& step, const Pass& pass);
   Launch capture(std::span<const gpu::GraphTask> tasks);
   void capture(Pass& pass);
   Launch in_sequence(const std::function<void(const Stream&)>& work, bool capturable);

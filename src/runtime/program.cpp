@@ -23,7 +23,10 @@ DType Target::storage() const {
 }
 
 Tensor Program::workspace(size_t bytes) const {
-  return bytes == 0 ? Tensor{} : temporary({static_cast<int64_t>(bytes)}, {DType::u8});
+  if (bytes == 0) return {};
+  Tensor scratch = temporary({static_cast<int64_t>(bytes)}, {DType::u8});
+  scratch.buffer->scratch = true;
+  return scratch;
 }
 
 // A stage's zeroed tensors are parts of one buffer, which one step clears.
@@ -71,6 +74,11 @@ void Program::add(Step step) {
   step.layer = cursor.layer;
   step.urgent = cursor.urgent;
   steps_.push_back(std::move(step));
+}
+
+void Program::keep_steps(size_t count) {
+  steps_.resize(count);
+  std::erase_if(clearing_steps_, [&](const auto& entry) { return entry.second >= count; });
 }
 
 void Program::derive(Step step) {

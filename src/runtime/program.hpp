@@ -19,6 +19,7 @@ struct Target {
   Precision precision = Precision::fp32;
   bool tuned = true;
   bool deterministic = false;
+  bool times_kernels = true;  // on a GPU, unless deterministic; otherwise they are chosen by rule
 
   static Target of(const Execution& execution);
   DType wide() const { return precision == Precision::fp64 ? DType::f64 : DType::f32; }
@@ -52,13 +53,17 @@ struct OnGpu {
 };
 
 template <class Kernel>
-Step step_for(const Kernel& kernel) {
-  return {Kernel::name, kernel.access(), [kernel]([[maybe_unused]] const Stream& stream) {
+void launch_on([[maybe_unused]] const Stream& stream, const Kernel& kernel) {
 #ifdef CAFFEINE_WITH_CUDA
-            if (stream.device().is_gpu()) return launch(OnGpu{stream}, kernel);
+  if (stream.device().is_gpu()) return launch(OnGpu{stream}, kernel);
 #endif
-            launch(OnCpu{}, kernel);
-          }};
+  launch(OnCpu{}, kernel);
+}
+
+template <class Kernel>
+Step step_for(const Kernel& kernel) {
+  return {Kernel::name, kernel.access(),
+          [kernel](const Stream& stream) { launch_on(stream, kernel); }};
 }
 
 // Steps in an order in which they may run, over tensors that get their memory later.
@@ -96,7 +101,12 @@ class Program {
   // so too, and the step runs only after a change.
   void derive(Step step);
 
+  // Takes back all later steps.
+  void keep_steps(size_t count);
+
   Cursor cursor;
+  bool backward_repeats = false;  // so it must not overwrite what the forward stage saved
+
   std::vector<Step>& steps() { return steps_; }
   const std::vector<Step>& steps() const { return steps_; }
 

@@ -15,6 +15,7 @@ struct Buffer {
   const Blob::Storage* storage = nullptr;  // set if a Blob owns the memory
   std::shared_ptr<void> memory;            // set if it lasts from pass to pass
   bool constant = false;                   // changes only when a Blob's version does
+  bool scratch = false;                    // for one step
   void* address = nullptr;
   Use declared = Use::none;  // by the step that is running
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "ops/conv/task.hpp"
+#include "runtime/arena.hpp"
 
 namespace caffeine::ops {
 
@@ -19,6 +20,7 @@ class ConvTimer {
  private:
   Target target_;
   Stream stream_;
+  std::shared_ptr<Arena> arena_;
   ConvTask task_;
 };
 

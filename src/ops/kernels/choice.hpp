@@ -1,0 +1,97 @@
+#pragma once
+
+#include "ops/kernels/views.hpp"
+
+// Finding and using a window's first maximum. On a GPU, 16-bit values are compared two at a time
+// and never widened, without which max pooling is bound by arithmetic, not by memory.
+namespace caffeine::ops {
+
+// -1 is no cell.
+template <int V>
+using Cell = std::conditional_t<V == 1, int32_t, uint8_t>;
+template <int V>
+using Choices = View<Cell<V>, V>;
+
+// A NaN is the maximum, so that it reaches the loss.
+template <class T, int V>
+class Best {
+ public:
+  CAFFEINE_HD Best(float floor, int cell) {
+    for (int i = 0; i < V; ++i) {
+      values_[i] = floor;
+      cells_[i] = cell;
+    }
+  }
+  CAFFEINE_HD void offer(const Pack<T, V>& pack, int cell) {
+    const auto offered = widen(pack);
+    for (int i = 0; i < V; ++i) {
+      const bool wins = (offered[i] > values_[i]) | (offered[i] != offered[i]);
+      values_[i] = wins ? offered[i] : values_[i];
+      cells_[i] = wins ? cell : cells_[i];
+    }
+  }
+  CAFFEINE_HD Pack<T, V> values() const { return narrow<T>(values_); }
+  CAFFEINE_HD Pack<Cell<V>, V> cells() const {
+    Pack<Cell<V>, V> pack;
+    for (int i = 0; i < V; ++i) pack.values[i] = cells_[i];
+    return pack;
+  }
+
+ private:
+  Vec<Real<T>, V> values_;
+  Vec<int, V> cells_;
+};
+
+// An output's gradient, with the cells that its channels chose.
+template <class T, int V>
+struct Chosen {
+  Pack<T, V> gradient;
+  Pack<Cell<V>, V> cells;
+
+  CAFFEINE_HD Vec<Real<T>, V> of(int cell) const {
+    auto values = widen(gradient);
+    for (int i = 0; i < V; ++i) values[i] = cells.values[i] == cell ? values[i] : 0;
+    return values;
+  }
+};
+
+#ifdef __CUDA_ARCH__
+template <class T>
+using Pair = std::conditional_t<std::is_same_v<T, Bf16>, __nv_bfloat162, __half2>;
+
+template <class T>
+requires(sizeof(T) == 2) class Best<T, 8> {
+ public:
+  __device__ Best(float floor, int cell) {
+    for (int i = 0; i < 4; ++i) {
+      values_[i] = Pair<T>(T(floor), T(floor));
+      cells_[i] = cell * 0x10001U | (cell < 0 ? ~0U : 0);
+    }
+  }
+  __device__ void offer(const Pack<T, 8>& pack, int cell) {
+    for (int i = 0; i < 4; ++i) {
+      const Pair<T> offered = reinterpret_cast<const Pair<T>*>(pack.values)[i];
+      const unsigned wins = __hgt2_mask(offered, values_[i]);
+      values_[i] = __hmax2_nan(offered, values_[i]);
+      cells_[i] = (cells_[i] & ~wins) | (cell * 0x10001U & wins);
+    }
+  }
+  __device__ Pack<T, 8> values() const {
+    Pack<T, 8> pack;
+    for (int i = 0; i < 4; ++i) reinterpret_cast<Pair<T>*>(pack.values)[i] = values_[i];
+    return pack;
+  }
+  __device__ Pack<uint8_t, 8> cells() const {
+    Pack<uint8_t, 8> pack;
+    reinterpret_cast<uint2&>(pack) = {__byte_perm(cells_[0], cells_[1], 0x6420),
+                                      __byte_perm(cells_[2], cells_[3], 0x6420)};
+    return pack;
+  }
+
+ private:
+  Pair<T> values_[4];
+  unsigned cells_[4];
+};
+#endif
+
+}  // namespace caffeine::ops

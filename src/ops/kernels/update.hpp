@@ -1,0 +1,82 @@
+#pragma once
+
+#include "ops/clock.hpp"
+#include "ops/kernels/declare.hpp"
+#include "ops/packing.hpp"
+
+namespace caffeine::ops {
+
+// One parameter, as an update sees it.
+struct Learnable {
+  Tensor weights;
+  Tensor history;
+  Tensor gradient;  // of any type; "none" is zero
+  Packing gradient_packing;
+  Tensor copy;  // the working copy to refresh; optional
+  Packing copy_packing;
+  float lr_mult = 1;
+  float decay_mult = 1;
+};
+inline constexpr int kMostLearnablesALaunch = 16;
+
+// Adds a pass's loss to the clock.
+struct AddLoss {
+  static constexpr const char* name = "add loss";
+  Tensor status;
+  Tensor clock;
+  Access access() const { return {{status}, {clock}}; }
+};
+CAFFEINE_DECLARE_KERNEL(AddLoss);
+
+// Adds the squares of the gradients to the first of `squares`, which is from make_sums().
+struct SumSquares {
+  static constexpr const char* name = "gradient norm";
+  std::vector<Learnable> learnables;
+  Tensor squares;
+  Access access() const {
+    Access all{{}, {squares}};
+    for (const Learnable& each : learnables) all.reads.push_back(each.gradient);
+    return all;
+  }
+};
+CAFFEINE_DECLARE_KERNEL(SumSquares);
+
+// Counts the step and sets the clock for its update: the rate, the gradient factor, and whether to
+// skip it. A failed status stops the clock.
+struct Tick {
+  static constexpr const char* name = "tick";
+  Tensor status;
+  Tensor clock;
+  Tensor losses;  // a ring of doubles, one a step
+  Schedule schedule;
+  Tensor stepvalues;
+  Tensor squares;  // needed for clipping and loss scaling
+  int iter_size = 1;
+  double clip = -1;
+  bool adds_loss = false;         // as AddLoss, first
+  bool scales_loss = false;       // adapts the loss scale
+  bool gradients_scaled = false;  // they still carry it
+  Access access() const { return {{status, stepvalues, squares}, {clock, losses}}; }
+};
+CAFFEINE_DECLARE_KERNEL(Tick);
+
+// Weight decay, momentum, the step and the working copy, for several parameters in one pass.
+struct SgdUpdate {
+  static constexpr const char* name = "update";
+  std::vector<Learnable> learnables;
+  Tensor clock;
+  double momentum = 0;
+  double weight_decay = 0;
+  bool l1 = false;
+  Access access() const {
+    Access all{{clock}, {}};
+    for (const Learnable& each : learnables) {
+      all.reads.push_back(each.gradient);
+      all.writes.insert(all.writes.end(), {each.weights, each.history, each.copy});
+    }
+    return all;
+  }
+};
+CAFFEINE_DECLARE_KERNEL(SgdUpdate);
+
+}  // namespace caffeine::ops

@@ -71,7 +71,8 @@ class Layer {
     Backward_cpu(top, propagate_down, bottom);
   }
 
-  // Appends a parameter, filled from the LayerParameter's own blobs if it has any.
+  // In LayerSetUp, declares the next parameter. One that blobs() or the LayerParameter already has
+  // is kept, if its shape fits; otherwise it is filled.
   Blob& AddParameter(const Shape& shape, const FillerParameter& filler = {});
 
   LayerParameter layer_param_;
@@ -80,6 +81,7 @@ class Layer {
  private:
   Execution execution_;
   std::vector<bool> frozen_;
+  size_t declared_params_ = 0;
   uint64_t passes_ = 0;
 };
 

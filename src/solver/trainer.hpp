@@ -16,6 +16,7 @@ class Trainer {
     int iteration = 0;     // steps done
     int current_step = 0;  // of the multistep and step policies
     double loss = 0;       // mean of the last average_loss steps since construction or restore()
+    double last_loss = 0;  // of the last step alone
     double rate = 0;       // that the last step used
     double gradient_norm = 0;  // of the last step; 0 unless clip_gradients is set
     double loss_scale = 1;     // not 1 in fp16 alone

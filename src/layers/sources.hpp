@@ -1,0 +1,37 @@
+#pragma once
+
+#include "layers/op_layer.hpp"
+#include "ops/feed.hpp"
+
+// The layers that have no bottoms.
+namespace caffeine {
+
+// Its tops are the caller's to shape and fill.
+class InputLayer : public OpLayer {
+ public:
+  using OpLayer::OpLayer;
+  Arity arity() const override { return {0, 0, 1, kAny}; }
+
+ private:
+  void LayerSetUp(const Blobs& bottom, const Blobs& top) override;
+  void infer_shapes(const Blobs& /*bottom*/, const Blobs& /*top*/) override {}
+  std::shared_ptr<ops::Op> make_op(const Blobs& /*bottom*/, const Blobs& /*top*/) const override {
+    return nullptr;
+  }
+};
+
+class DataLayer : public OpLayer {
+ public:
+  using OpLayer::OpLayer;
+  Arity arity() const override { return {0, 0, 1, 2}; }
+  data::BatchReader& reader() const { return feeder_->reader(); }
+
+ private:
+  void LayerSetUp(const Blobs& bottom, const Blobs& top) override;
+  void infer_shapes(const Blobs& bottom, const Blobs& top) override;
+  std::shared_ptr<ops::Op> make_op(const Blobs& bottom, const Blobs& top) const override;
+
+  std::shared_ptr<ops::Feeder> feeder_;
+};
+
+}  // namespace caffeine

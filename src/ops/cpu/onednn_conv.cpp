@@ -144,9 +144,7 @@ Call convolution_call(const ConvTask& task) {
   }
   dnnl::post_ops after;
   if (sink.relu) onednn::append_relu(after);
-  dnnl::primitive_attr attributes;
-  attributes.set_post_ops(after);
-  const auto found = onednn::forward(engine(), c, attributes);
+  const auto found = onednn::forward(engine(), c, after);
   Call call{found, {{DNNL_ARG_SRC, x, c.x}, {DNNL_ARG_WEIGHTS, w, found.weights_desc()}}};
   if (sink.bias) call.arguments.push_back({DNNL_ARG_BIAS, {sink.bias, c.bias}, c.bias});
   call.arguments.push_back({DNNL_ARG_DST, y, c.y});
@@ -162,7 +160,12 @@ std::optional<Call> call_for(const ConvTask& task) {
   if (!sink.plain() && (product || task.pass != ConvPass::forward)) return std::nullopt;
   try {
     Call call = product ? matmul_call(task) : convolution_call(task);
-    if (std::string_view(call.description.impl_info_str()).starts_with("ref")) return std::nullopt;
+    const std::string_view kernel = call.description.impl_info_str();
+    // In oneDNN 2.6, this kernel overruns its scratch memory unless the channels fill its vectors.
+    const bool overruns = kernel.find("1x1") != std::string_view::npos &&
+                          kernel.starts_with("jit") && task.stride != Shape{1, 1} &&
+                          task.w.channels() % 16 != 0;
+    if (kernel.starts_with("ref") || overruns) return std::nullopt;
     return call;
   } catch (const dnnl::error& error) {
     if (error.status == dnnl_unimplemented) return std::nullopt;
@@ -181,13 +184,17 @@ void emit(Program& program, const ConvTask& task, const std::string& /*option*/)
   if (!call) fail("oneDNN does not support {}", describe(task));
   const Call::Argument& result = call->arguments.back();
   const bool direct = result.given.desc == result.wanted;
+  const Desc scratch_desc = call->description.scratchpad_desc();
+  const Tensor scratch = program.workspace(scratch_desc.get_size());
   std::vector<std::pair<int, Operand>> operands;
+  if (scratch) operands.emplace_back(DNNL_ARG_SCRATCHPAD, Operand{scratch, scratch_desc});
   for (const Call::Argument& each : call->arguments) {
     operands.emplace_back(each.role, &each != &result ? reordered(program, each.given, each.wanted)
                                      : direct         ? each.given
                                                       : like(program, each.wanted));
   }
   Step step = step_of("onednn", dnnl::primitive(call->description), operands);
+  step.access.writes.push_back(scratch);
   step.flops = task.flops();
   program.add(step);
   if (!direct) program.add(reorder(operands.back().second, result.given));

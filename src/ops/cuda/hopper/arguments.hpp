@@ -1,0 +1,160 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+
+#include "caffeine/types.hpp"
+#include "core/portable.hpp"
+#include "core/stream.hpp"
+
+// What the host tells Hopper's kernels.
+namespace caffeine::ops::hopper {
+
+// The result channels of one warpgroup.
+inline constexpr int kBlockChannels = 64;
+// The bytes of each row that one tensor-core instruction sums over.
+inline constexpr int kSliceBytes = 32;
+inline constexpr int kWidestRow = 128;
+inline constexpr int kTileAlignment = 1024;
+inline constexpr int kSharedBytes = 227 << 10;
+
+// A queue of tiles in shared memory. Each stage has two barriers, "full" and "empty".
+struct RingLayout {
+  static constexpr int kBarrierBytes = 16;
+
+  int offset = 0;
+  int stage_bytes = 0;
+  int stages = 0;
+  int barriers = 0;  // their offset
+};
+
+// A tensor read in runs of consecutive places. Places lie in lines, so many lines to an item, and
+// each stands for the pixel that the first tap reads there; pixels outside the tensor are zero.
+struct Gather {
+  CUtensorMap map;
+  bool flat;  // the places are the tensor's pixels, and the map is one of boxes
+  Divisor line;
+  Divisor lines;
+  int origin_w, origin_h;
+  int stride_w, stride_h;
+};
+
+// Along one axis, tap t reads `step * t` pixels on, and takes the weights at first + t * next.
+struct Taps {
+  int count;
+  int step;
+  int first;
+  int next;
+};
+
+// A tensor shaped like the result.
+struct Plane {
+  char* address;
+  int pitch;  // in bytes; 0 for none
+};
+
+// Along one axis, place i is the result's pixel first + i * step, if that is below the extent.
+struct Spacing {
+  int first;
+  int step;
+  int extent;
+};
+
+struct SinkArgs {
+  Plane result;
+  Plane addend;
+  Plane other;  // the gate or the partner
+  Plane mask;
+  const void* bias;       // added before the first rounding
+  const void* late_bias;  // added with the addend, so that the result is rounded only once more
+  const float* center;
+  float* sums;  // or the moments
+  int sums_pitch;
+  bool relu;
+  bool gated;
+  bool partnered;
+  bool moments;
+  Spacing w, h;
+  // A result may also stand for the pixels right of and below it that no tap reaches: a tile then
+  // has several parts, all but the first of which are zero before the sink.
+  int parts;
+  Divisor parts_across;
+};
+
+// The forward and data passes: result[channel][place] = weights[channel][sum] * source[place][sum].
+struct ConvArgs {
+  Gather source;
+  CUtensorMap weights;
+  SinkArgs sink;
+  Taps taps_w, taps_h;
+  int shifts;      // the taps along a line that one load of the source serves: 1 or all
+  int stage_taps;  // and that one stage of weights holds: 1 or `shifts`
+  int loads;       // of the source, for a tile
+
+  int places;
+  int tile_places;
+  int tiles;
+  int blocks;  // in a tile: one for each of the two warpgroups, or one, and they alternate
+  int group_inputs, group_outputs;
+
+  int row_bytes;  // of a chunk of the input channels
+  int chunks;
+  int last_slices;    // in the last chunk
+  int source_bytes;   // of one load
+  int weights_bytes;  // of one stage
+  bool transposed;    // the rows of the weights run across the sum
+  bool resident;      // the ring holds all the weights of the block's channels
+  // Alternating warpgroups that use the same stages must take turns, or one could be a lap ahead.
+  bool take_turns;
+
+  RingLayout source_ring, weights_ring, staging[2];
+};
+
+inline constexpr std::array kTilePlaces{64, 96, 128, 160, 192, 208, 224};
+
+// Whether the current GPU can run this build's kernels.
+bool kernels_available();
+// The sharers are the blocks that have the same channels.
+void launch_conv(const Stream& stream, DType type, const ConvArgs& args, int groups, int sharers);
+
+// The weights pass: partial[split][output][column] = sum over places of y[place][output] *
+// x[place][column]. A panel is one chunk of x's channels at one tap; a strip, the panels of one
+// warpgroup. With a halo, one load serves a whole strip, which is then a line of taps.
+struct WeightsArgs {
+  Gather x, y;
+  float* partials;
+  Taps taps_w, taps_h;
+  bool halo;
+
+  int stage_places;
+  int steps;  // stages over all places
+  int group_inputs, group_outputs;
+  int row_bytes;     // of a chunk
+  int panels;        // of a group
+  int strip_panels;  // panel p is tap p % taps of chunk p / taps
+  int blocks;        // of output channels in a tile
+  int strips;        // in a tile
+  int column_tiles, group_tiles;
+
+  int x_bytes;       // of one load
+  int x_tile_bytes;  // the room for it
+  int64_t weight_count;
+  RingLayout ring;
+};
+
+inline constexpr std::array kStripColumns{32, 48, 64, 80, 96, 128, 160, 192};
+
+// Registers limit how many warpgroups hold a strip of this width.
+CAFFEINE_HD constexpr int most_warpgroups(int columns) { return columns <= 128 ? 4 : 3; }
+
+void launch_weights(const Stream& stream, DType type, const WeightsArgs& args, int tiles,
+                    int splits);
+// Adds up the splits' partial sums.
+void launch_total(const Stream& stream, DType type, const float* partials, int splits,
+                  int64_t count, void* result);
+// [groups][outputs][taps][inputs] to [groups][inputs][taps][outputs].
+void launch_transpose(const Stream& stream, const float* from, float* to, int groups, int outputs,
+                      int taps, int inputs);
+
+}  // namespace caffeine::ops::hopper

@@ -1,0 +1,187 @@
+#pragma once
+
+#include "ops/cuda/hopper/ring.cuh"
+#include "ops/cuda/hopper/share.cuh"
+#include "ops/cuda/hopper/wgmma.cuh"
+
+// Both loaders and the multipliers walk a tile's sum in the same order: lines of taps, the taps in
+// a line that need a load of their own, chunks of channels, and the taps that share a load.
+namespace caffeine::ops::hopper {
+
+template <class T>
+__device__ __forceinline__ void load_source(const ConvArgs& args) {
+  const Share share(args);
+  const int chunk_channels = args.row_bytes / sizeof(T);
+  Ring ring(args.source_ring);
+  for (int tile = share.first_tile; tile < args.tiles; tile += share.tile_step) {
+    const Run run(args.source, tile * args.tile_places);
+    for (int r = 0; r < args.taps_h.count; ++r) {
+      for (int s = 0; s < args.taps_w.count; s += args.shifts) {
+#pragma unroll 1
+        for (int chunk = 0; chunk < args.chunks; ++chunk, ring.advance()) {
+          ring.wait_empty();
+          arrive_expecting(ring.full(), args.source_bytes);
+          run.copy(ring.tile(), ring.full(),
+                   share.group * args.group_inputs + chunk * chunk_channels, s * args.taps_w.step,
+                   r * args.taps_h.step);
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+__device__ __forceinline__ void load_weights(const ConvArgs& args) {
+  const Share share(args);
+  const int chunk_channels = args.row_bytes / sizeof(T);
+  Ring ring(args.weights_ring);
+  const auto load = [&](int tap, int input) {
+    ring.wait_empty();
+    arrive_expecting(ring.full(), args.weights_bytes);
+    uint32_t to = ring.tile();
+#pragma unroll 1
+    for (int i = 0; i < args.stage_taps; ++i, tap += args.taps_w.next) {
+#pragma unroll
+      for (int block = 0; block < kTeams; ++block) {
+        if (block == args.blocks) break;
+        const int output = share.channel + block * kBlockChannels;
+        copy_box(to, ring.full(), args.weights,
+                 args.transposed
+                     ? make_int4(tap * args.group_outputs + output, input, share.group, 0)
+                     : make_int4(tap * args.group_inputs + input, output, share.group, 0));
+        to += kBlockChannels * args.row_bytes;
+      }
+    }
+    ring.advance();
+  };
+  for (int tile = share.first_tile; tile < args.tiles; tile += share.tile_step) {
+    for (int r = 0; r < args.taps_h.count; ++r) {
+      const int line = args.taps_h.first + r * args.taps_h.next + args.taps_w.first;
+      for (int s = 0; s < args.taps_w.count; s += args.shifts) {
+        for (int chunk = 0; chunk < args.chunks; ++chunk) {
+          int shift = 0;
+#pragma unroll 1
+          do {
+            load(line + (s + shift) * args.taps_w.next, chunk * chunk_channels);
+          } while ((shift += args.stage_taps) < args.shifts);
+        }
+      }
+    }
+    if (args.resident) break;
+  }
+}
+
+// Rounds a warpgroup's sums and lays them out by place.
+template <class T, int N>
+__device__ __forceinline__ void stage(const Accumulators<N>& sums, uint32_t tile) {
+  const int warp = threadIdx.x / kWarp % 4;
+  const int lane = lane_index();
+  if constexpr (sizeof(T) == 2) {
+    const uint32_t row = tile + staged_pack<T>(lane / 16 * 8 + lane % 8, 2 * warp + lane / 8 % 2);
+#pragma unroll
+    for (int i = 0; i < N / 2; i += 8) {
+      Vec<float, 8> values;
+      for (int j = 0; j < 8; ++j) values[j] = sums[i + j];
+      const Pack<T, 8> pack = narrow<T>(values);
+      store_transposed(row + staged_pack<T>(2 * i, 0), reinterpret_cast<const uint4&>(pack));
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int channel = 16 * warp + lane / 4 + i / 2 * 8;
+      const uint32_t first =
+          tile + staged_pack<T>(lane % 4 * 2 + i % 2, channel / 4) + channel % 4 * sizeof(T);
+#pragma unroll
+      for (int j = 0; j < N / 8; ++j) {
+        store_shared(first + staged_pack<T>(8 * j, 0), sums[4 * j + i]);
+      }
+    }
+  }
+}
+
+template <class T>
+__device__ __forceinline__ float bias_of(const ConvArgs& args, const Share& share, int row) {
+  const int channel = share.channel + threadIdx.x / kWarp % 4 * 16 + row;
+  if (args.sink.bias == nullptr || channel >= args.group_outputs) return 0;
+  return static_cast<const T*>(args.sink.bias)[share.group * args.group_outputs + channel];
+}
+
+// The weights are the tensor cores' left operand and the N places their right one. That way few
+// channels still make a wide instruction, and N can be chosen to fill the last wave.
+template <class T, int N, bool kTransposed>
+__device__ __forceinline__ void multiply(const ConvArgs& args, int team) {
+  constexpr int kWeightsSlice = kTransposed ? kSliceBytes / sizeof(T) * kWidestRow : kSliceBytes;
+  const Share share(args, team);
+  const bool alternate = args.blocks != kTeams;
+  const int block_bytes = kBlockChannels * args.row_bytes;
+  const int shift_bytes = args.taps_w.step * args.row_bytes;
+  const int load_stages = args.stage_taps == 1 ? args.shifts : 1;
+  const Operand left =
+      Operand(kTransposed ? kWidestRow : args.row_bytes) + (alternate ? 0 : team * block_bytes);
+  const Operand right(args.row_bytes);
+  const float bias[2] = {bias_of<T>(args, share, lane_index() / 4),
+                         bias_of<T>(args, share, lane_index() / 4 + 8)};
+  Ring source(args.source_ring), weights(args.weights_ring), staging(args.staging[team]);
+
+  for (int tile = share.first_tile; tile < args.tiles; tile += share.tile_step) {
+    Accumulators<N> sums;
+    clear(sums);
+    if (alternate && (team == 1 || tile != share.first_tile)) {
+      source.skip(args.loads);
+      weights.skip(args.loads * load_stages);
+      if (args.take_turns) sync_named(kTurnBarrier + team, kTeams * kWarpgroup);
+    }
+    if (args.resident) weights.rewind();
+
+    HeldStage held_source, held_weights;
+    const auto consume = [&]<int kSlices>() {
+      Operand b = right + source.tile();
+      source.wait_full();
+      int stages = load_stages;
+#pragma unroll 1
+      do {
+        Operand a = left + weights.tile();
+        weights.wait_full();
+        int taps = args.stage_taps;
+#pragma unroll 1
+        do {
+          multiply_slices<T, kTransposed, false, kSlices>(sums, a, kWeightsSlice, b, kSliceBytes);
+          a = a + args.blocks * block_bytes;
+          b = b + shift_bytes;
+          held_source.release();
+          held_weights.release();
+        } while (--taps > 0);
+        held_weights.take(weights);
+      } while (--stages > 0);
+      held_source.take(source);
+    };
+#pragma unroll 1
+    for (int load = 0; load < args.loads; load += args.chunks) {
+#pragma unroll 1
+      for (int chunk = args.last_slices == 4 ? 0 : 1; chunk < args.chunks; ++chunk) {
+        consume.template operator()<4>();
+      }
+      if (args.last_slices == 1) consume.template operator()<1>();
+      if (args.last_slices == 2) consume.template operator()<2>();
+      if (args.last_slices == 3) consume.template operator()<3>();
+    }
+    if (args.take_turns && tile + share.tile_step / kTeams < args.tiles) {
+      arrive_named(kTurnBarrier + 1 - team, kTeams * kWarpgroup);
+    }
+    finish_products(sums);
+    held_source.release();
+    held_weights.release();
+
+    // Only now, since the tensor cores would truncate the products to a large bias's precision.
+    if (args.sink.bias != nullptr) {
+#pragma unroll
+      for (int i = 0; i < N / 2; ++i) sums[i] += bias[i / 2 % 2];
+    }
+    staging.wait_empty();
+    stage<T, N>(sums, staging.tile());
+    arrive_warp(staging.full());
+    staging.advance();
+  }
+}
+
+}  // namespace caffeine::ops::hopper

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "ops/cuda/hopper/arguments.hpp"
+#include "ops/cuda/hopper/ptx.cuh"
+
+namespace caffeine::ops::hopper {
+
+// A block has two teams, each of a warpgroup that multiplies and of warps that drain its results.
+inline constexpr int kTeams = 2;
+inline constexpr int kDrainWarps = 3;
+// Named barriers, one for each team.
+inline constexpr int kTurnBarrier = 1;
+inline constexpr int kDrainBarrier = kTurnBarrier + kTeams;
+
+// The work of a block or of a team. Its channels never change, so weights can stay in shared memory
+// and per-channel sums in registers.
+struct Share {
+  int group;
+  int channel;  // the first, within the group
+  int first_tile;
+  int tile_step;
+
+  __device__ __forceinline__ explicit Share(const ConvArgs& args)
+      : group(blockIdx.y),
+        channel(blockIdx.x * args.blocks * kBlockChannels),
+        first_tile(blockIdx.z),
+        tile_step(gridDim.z) {}
+
+  __device__ __forceinline__ Share(const ConvArgs& args, int team) : Share(args) {
+    if (args.blocks == kTeams) {
+      channel += team * kBlockChannels;
+    } else {
+      first_tile += team * tile_step;
+      tile_step *= kTeams;
+    }
+  }
+};
+
+// A staged result has a row of 64 channels for each place, whose 16-byte packs are swizzled.
+template <class T>
+__device__ __forceinline__ uint32_t staged_pack(int place, int pack) {
+  return place * kBlockChannels * int{sizeof(T)} + (pack ^ (place & 7)) * 16;
+}
+
+}  // namespace caffeine::ops::hopper

@@ -164,6 +164,7 @@ std::vector<double> Executor::time_steps(int repeats) {
       },
       std::ranges::none_of(pass.steps, on_host));
   std::vector<double> ms(program_.steps().size());
+  if (stream_.device().is_gpu()) launch();
   for (int repeat = 0; repeat < repeats; ++repeat) {
     launch();
     stream_.synchronize();
@@ -180,15 +181,17 @@ double Executor::time_runs(int repeats) {
   if (pass.addresses == 0) run();
   Event start(stream_.device(), true);
   Event end(stream_.device(), true);
-  in_sequence(
+  const Launch launch = in_sequence(
       [&](const Stream& stream) {
-        for (int repeat = -1; repeat < repeats; ++repeat) {
-          if (repeat == 0) start.record(stream);
+        start.record(stream);
+        for (int repeat = 0; repeat < repeats; ++repeat) {
           for (const Step* step : pass.steps) run_step(*step, stream);
         }
         end.record(stream);
       },
-      true)();
+      true);
+  launch();  // a graph's first launch is slower
+  launch();
   stream_.synchronize();
   return end.ms_since(start) / repeats;
 }

@@ -20,7 +20,7 @@ class Executor {
   void run(Stage first = Stage::forward, Stage last = Stage::update);
   // Runs every stage, a step at a time; the mean milliseconds of each step.
   std::vector<double> time_steps(int repeats);
-  // The mean milliseconds of back-to-back runs, after one to warm up, with no launch cost.
+  // The mean milliseconds of back-to-back runs, warmed up and with no launch cost.
   double time_runs(int repeats);
 
   // The program keeps what it derives from this Blob up to date when it writes it.

@@ -27,7 +27,7 @@ ConvTimer::ConvTimer(const ConvTask& task, const Target& target)
 }
 
 double ConvTimer::time(const Emit& emit, double to_beat) {
-  constexpr double kMsAnOption = 1;
+  constexpr double kMsAnOption = 0.5;
   Program program(target_);
   emit(program, task_);
   Executor executor(std::move(program), stream_, arena_);

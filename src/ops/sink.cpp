@@ -6,7 +6,7 @@ namespace caffeine::ops {
 
 Access Sink::access(std::vector<Tensor> reads) const {
   reads.insert(reads.end(), {bias, addend, gate, mask, partner, center});
-  return {std::move(reads), {tensor, sums, moments}};
+  return {std::move(reads), {tensor, sums, moments, signs}};
 }
 
 Sink Sink::viewed(const std::function<Tensor(const Tensor&)>& view) const {

@@ -11,7 +11,7 @@ namespace caffeine::ops {
 //   tensor = v
 //   sums[0][c] += v;   sums[1][c] += v * (partner - center[c]);   the moments take in v
 //
-// Bias, relu and moments occur only in forward passes, and only convolutions take them.
+// Bias, relu, moments and signs occur only in forward passes, and only convolutions take them.
 struct Sink {
   Tensor tensor;
   Tensor bias;    // one value a lane, in the tensor's type
@@ -33,6 +33,9 @@ struct Sink {
   // From make_sums(), three rows: sums of (v - pivot) and its square, and the pivot. A kernel for a
   // 16-bit type may leave the pivot at 0.
   Tensor moments;
+
+  // Receives a mask, laid out as above, of where the result is above 0. Only with relu.
+  Tensor signs;
 
   explicit operator bool() const { return static_cast<bool>(tensor); }
   bool plain() const { return !(bias || addend || relu || gate || mask || sums || moments); }

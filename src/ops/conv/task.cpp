@@ -67,6 +67,8 @@ std::string describe(const ConvTask& task) {
   mention("sums", sink.sums);
   mention("partner", sink.partner);
   mention("moments", sink.moments);
+  mention("signs", sink.signs);
+  if (task.w.type != task.x.type) text += " wide";
   return text;
 }
 

@@ -58,6 +58,15 @@ struct ConvProvider {
   void (*emit)(Program& program, const ConvTask& task, const std::string& option);
   // With no timing to go by, the providers are tried from the highest rank down.
   int rank = 0;
+  // Only a provider that says so is asked about a sink with signs, or about a weights pass whose w
+  // is f32 while x and y are 16-bit.
+  bool writes_signs = false;
+  bool writes_wide_weights = false;
+
+  bool may_take(const ConvTask& task) const {
+    return (writes_signs || !task.sink.signs) &&
+           (writes_wide_weights || task.w.type == task.x.type);
+  }
 };
 
 // At namespace scope: const bool registered = register_provider(Device::gpu(), {...});

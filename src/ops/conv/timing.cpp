@@ -14,8 +14,9 @@ ConvTimer::ConvTimer(const ConvTask& task, const Target& target)
       task_(task) {
   Program filling(target);
   Sink& sink = task_.sink;
-  for (Tensor* tensor : {&task_.x, &task_.w, &task_.y, &sink.bias, &sink.addend, &sink.gate,
-                         &sink.mask, &sink.sums, &sink.partner, &sink.center, &sink.moments}) {
+  for (Tensor* tensor :
+       {&task_.x, &task_.w, &task_.y, &sink.bias, &sink.addend, &sink.gate, &sink.mask, &sink.sums,
+        &sink.partner, &sink.center, &sink.moments, &sink.signs}) {
     if (!*tensor) continue;
     tensor->offset = 0;
     tensor->buffer =

@@ -121,8 +121,8 @@ class OpLayer::Alone {
     }
     std::map<const Blob*, ops::Gradient> gradients;
     for (const auto& [blob, count] : contributions) {
-      gradients.try_emplace(blob, program, program.diff_of(*blob), count, ops::Sink{},
-                            program.diff_of(*blob));
+      gradients.try_emplace(blob, program, program.diff_of(*blob), count,
+                            ops::Sink{program.diff_of(*blob)});
     }
     for (size_t u = 0; u < uses_.size(); ++u) {
       const Use& use = uses_[u];
@@ -138,7 +138,7 @@ class OpLayer::Alone {
         const Tensor diff = program.diff_of(*top_[i]);
         seeds
             .emplace_back(program, diff, 1,
-                          seeds.empty() ? use.op->finishing(lowering, operands) : ops::Sink{})
+                          use.op->finishing(lowering, operands, static_cast<int>(seeds.size())))
             .add(gradients.contains(top_[i]) ? copy_of(program, diff) : diff);
       }
       for (ops::Gradient& seed : seeds) operands.output_gradients.push_back(&seed);

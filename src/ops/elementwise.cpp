@@ -135,7 +135,7 @@ void ConcatOp::forward(Lowering& lowering, Operands& operands) {
   }
 }
 
-Sink ConcatOp::finishing(Lowering& lowering, const Operands& operands) {
+Sink ConcatOp::finishing(Lowering& lowering, const Operands& operands, int /*output*/) {
   if (!gates_inputs) return {};
   const Tensor& y = operands.outputs[0];
   return {.gate = y, .sums = make_sums(lowering.program(), 1, y.channels())};

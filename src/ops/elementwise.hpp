@@ -61,7 +61,8 @@ class ConcatOp : public Op {
   std::string name() const override { return gates_inputs ? "concat + ReLU gradients" : "concat"; }
   Style style() const override { return axis_ == 1 ? Style::follows : Style::planar; }
   void forward(Lowering& lowering, Operands& operands) override;
-  Sink finishing(Lowering& lowering, const Operands& operands) override;
+  bool rectifies() const override { return gates_inputs; }
+  Sink finishing(Lowering& lowering, const Operands& operands, int output) override;
   void backward(Lowering& lowering, Operands& operands) override;
 
   // Each input comes out of a convolution's ReLU and goes nowhere else, so one pass over the joined

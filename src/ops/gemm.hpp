@@ -36,4 +36,9 @@ struct Gemm {
 void launch(OnCpu on, const Gemm& gemm);
 void launch(OnGpu on, const Gemm& gemm);
 
+// c = a b for planar matrices, with `a` transposed if asked. A GPU may round to tf32 unless the
+// target's precision is exact.
+void add_product(Program& program, const Tensor& a, bool a_transposed, const Tensor& b,
+                 const Tensor& c);
+
 }  // namespace caffeine::ops

@@ -4,13 +4,8 @@
 
 namespace caffeine::ops {
 
-Gradient::Gradient(Program& program, const Tensor& value, int contributions, Sink finishing,
-                   Tensor destination)
-    : program_(&program),
-      value_(value),
-      left_(contributions),
-      finishing_(std::move(finishing)),
-      destination_(std::move(destination)) {
+Gradient::Gradient(Program& program, const Tensor& value, int contributions, Sink finishing)
+    : program_(&program), value_(value), left_(contributions), finishing_(std::move(finishing)) {
   if (finishing_.sums) sums_ = sums_row(finishing_.sums, 0, value.channels());
 }
 
@@ -18,7 +13,8 @@ Sink Gradient::sink() {
   const bool last = --left_ == 0;
   Sink next = last ? finishing_ : Sink{};
   next.addend = total_;
-  total_ = next.tensor = last && destination_ ? destination_ : program_->like(value_);
+  if (!next) next.tensor = program_->like(value_);
+  total_ = next.tensor;
   return next;
 }
 
@@ -30,7 +26,7 @@ void Gradient::add(const Tensor& contribution) {
                                                     : contribution.dense());
   if (usable && !total_) {
     Copy finish{contribution, left_ == 1 ? finishing_ : Sink{}};
-    finish.to.tensor = left_ == 1 && destination_ ? destination_ : contribution;
+    if (!finish.to) finish.to.tensor = contribution;
     if (!finish.stores()) {
       --left_;
       total_ = contribution;
@@ -42,7 +38,7 @@ void Gradient::add(const Tensor& contribution) {
 }
 
 void Gradient::set_finished(const Tensor& contribution, const Tensor& sums) {
-  finishing_ = {};
+  finishing_ = {finishing_.tensor};
   add(contribution);
   sums_ = sums;
 }
@@ -52,6 +48,14 @@ void write_plainly(Program& program, const Sink& sink,
   if (sink.plain()) return write(sink.tensor);
   const Tensor plain = program.like(sink.tensor);
   write(plain);
+  program.add(Copy{plain, sink});
+}
+
+void write_as(Program& program, Format format, const Sink& sink,
+              const std::function<void(const Sink&)>& write) {
+  if (sink.tensor.format() == format) return write(sink);
+  const Tensor plain = program.temporary(sink.tensor.shape, format);
+  write({plain});
   program.add(Copy{plain, sink});
 }
 

@@ -8,9 +8,8 @@ namespace caffeine::ops {
 // and the last also does the producer's finishing: its ReLU and its per-channel sums.
 class Gradient {
  public:
-  // `finishing` has no tensor or addend. The total goes to `destination` if there is one.
-  Gradient(Program& program, const Tensor& value, int contributions, Sink finishing = {},
-           Tensor destination = {});
+  // `finishing` has no addend; if it has a tensor, the total goes there.
+  Gradient(Program& program, const Tensor& value, int contributions, Sink finishing = {});
 
   // For the next contribution, which the caller must write before asking again.
   Sink sink();
@@ -33,7 +32,6 @@ class Gradient {
   Tensor value_;
   int left_;
   Sink finishing_;
-  Tensor destination_;
   Tensor total_;
   Tensor sums_;
 };
@@ -41,6 +39,10 @@ class Gradient {
 // For a kernel that can only write a plain tensor: a further pass does the rest, if there is any.
 void write_plainly(Program& program, const Sink& sink,
                    const std::function<void(const Tensor&)>& write);
+
+// As write_plainly, for a kernel that takes any sink but only in its own format.
+void write_as(Program& program, Format format, const Sink& sink,
+              const std::function<void(const Sink&)>& write);
 
 // `tensor` in another format, or itself if it has that one.
 Tensor converted(Program& program, const Tensor& tensor, Format format);

@@ -20,7 +20,8 @@ Tensor Lowering::random() {
 Tensor Lowering::working_copy(const Parameter& weights, const PackedWeights& wanted) {
   const Tensor& master = weights.data;
   Tensor copy = wanted.tensor;
-  if (wanted.packing.in_order() && copy.type == master.type && copy.bytes() == master.bytes()) {
+  if (wanted.packing.in_order() && copy.type == master.type &&
+      copy.buffer->bytes == master.bytes()) {
     copy.buffer = master.buffer;
     return copy;
   }

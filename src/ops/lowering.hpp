@@ -33,7 +33,7 @@ class Lowering {
   Tensor random();
   bool draws() const { return counts_passes_; }
 
-  // The weights in the form of `wanted`, whose tensor is new.
+  // The weights in the form of `wanted`, whose tensor is new, or a part of a new one.
   Tensor working_copy(const Parameter& weights, const PackedWeights& wanted);
   // The copy of a trained parameter that its update must refresh; "none" if there is none.
   PackedWeights maintained_copy(const Tensor& weights) const;

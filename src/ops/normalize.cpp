@@ -69,12 +69,10 @@ void NormalizeOp::forward(Lowering& lowering, Operands& operands) {
       program.add(Moments{x, map_.moments});
     }
   }
-  if (relu && operands.has_backward) {
-    const int64_t packs = x.channels_last() ? x.lanes() / kChannelPack : x.channels();
-    mask_ = program.temporary({x.pixels(), packs}, {DType::u8});
-  }
+  if (relu && operands.has_backward) mask_ = make_mask(program, x);
   const Tensor addend = second == Second::addend ? operands.inputs[1] : Tensor{};
-  program.add(Normalize{x, map_, addend, relu, view(operands.outputs[0]), mask_, saved_});
+  program.add(Normalize{x, map_, addend, relu, view(operands.outputs[0]), mask_, saved_,
+                        operands.output_sums});
 }
 
 bool NormalizeOp::wants_gamma_gradient(const Operands& operands) const {
@@ -100,7 +98,7 @@ Sink NormalizeOp::reductions(Program& program, const Operands& operands) {
   return sink;
 }
 
-Sink NormalizeOp::finishing(Lowering& lowering, const Operands& operands) {
+Sink NormalizeOp::finishing(Lowering& lowering, const Operands& operands, int /*output*/) {
   return per_channel() ? reductions(lowering.program(), operands) : Sink{};
 }
 

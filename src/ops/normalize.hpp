@@ -43,8 +43,10 @@ class NormalizeOp : public Op {
   Need need(int input) const override {
     return input == 1 && second != Second::addend ? Need::planar : Need::by_style;
   }
+  bool wants_moments() const override { return parts.statistics == MapParts::Statistics::batch; }
+  bool makes_sums() const override { return per_channel(); }
   void forward(Lowering& lowering, Operands& operands) override;
-  Sink finishing(Lowering& lowering, const Operands& operands) override;
+  Sink finishing(Lowering& lowering, const Operands& operands, int output) override;
   void backward(Lowering& lowering, Operands& operands) override;
 
  private:

@@ -19,6 +19,9 @@ struct Operands {
   // The moments (see Sink) of output 0, to be filled; and of input 0, if its producer filled them.
   Tensor output_moments;
   Tensor input_moments;
+  // Likewise one row of sums, from make_sums().
+  Tensor output_sums;
+  Tensor input_sums;
   // Input 0 comes out of a ReLU, and only the gradient before that ReLU matters.
   bool input_rectified = false;
 
@@ -49,10 +52,20 @@ class Op {
   virtual Style style() const { return Style::follows; }
   virtual Need need(int /*input*/) const { return Need::by_style; }
   virtual bool differentiable(int /*input*/) const { return true; }
+  // See Operands: whether it would use input 0's moments, and whether it can fill output 0's.
+  virtual bool wants_moments() const { return false; }
+  virtual bool makes_moments() const { return false; }
+  // Likewise for plain sums.
+  virtual bool wants_sums() const { return false; }
+  virtual bool makes_sums() const { return false; }
+  // Whether its outputs come out of a ReLU, and their finishing is just that gate and their sums.
+  virtual bool rectifies() const { return false; }
 
   virtual void forward(Lowering& lowering, Operands& operands) = 0;
-  // Work on output 0's gradient that whoever writes it last should do, as in Gradient.
-  virtual Sink finishing(Lowering& /*lowering*/, const Operands& /*operands*/) { return {}; }
+  // Work on an output's gradient that whoever writes it last should do, as in Gradient.
+  virtual Sink finishing(Lowering& /*lowering*/, const Operands& /*operands*/, int /*output*/) {
+    return {};
+  }
   // Gives one contribution to each wanted input gradient, and sets the wanted parameter gradients.
   virtual void backward(Lowering& lowering, Operands& operands) = 0;
 };

@@ -26,6 +26,11 @@ Tensor make_sums(Program& program, int rows, int64_t channels) {
                         target.wide());
 }
 
+Tensor make_mask(const Program& program, const Tensor& tensor) {
+  const int64_t packs = tensor.lanes() / (tensor.channels_last() ? kChannelPack : 1);
+  return program.temporary({tensor.pixels(), packs}, {DType::u8});
+}
+
 Tensor sums_row(const Tensor& sums, int row, int64_t channels) {
   Tensor result = sums;
   result.offset += row * sums.shape[2];

@@ -38,7 +38,8 @@ struct Sink {
   Tensor signs;
 
   explicit operator bool() const { return static_cast<bool>(tensor); }
-  bool plain() const { return !(bias || addend || relu || gate || mask || sums || moments); }
+  bool only_sums() const { return !(bias || addend || relu || gate || mask || partner || moments); }
+  bool plain() const { return only_sums() && !sums; }
   // Adds what the sink reads and writes to what a kernel reads.
   Access access(std::vector<Tensor> reads) const;
   // Applies a change of view to every tensor that is shaped like the result.
@@ -51,6 +52,9 @@ Tensor make_sums(Program& program, int rows, int64_t channels);
 int64_t sums_pitch(int64_t channels);
 // One row, as a planar vector of `channels` values.
 Tensor sums_row(const Tensor& sums, int row, int64_t channels);
+
+// An unfilled mask for a tensor.
+Tensor make_mask(const Program& program, const Tensor& tensor);
 
 // A deterministic GPU kernel leaves one copy of the rows for each block after the totals.
 inline constexpr int kMostOrderedBlocks = 128;

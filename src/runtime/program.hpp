@@ -19,7 +19,8 @@ struct Target {
   Precision precision = Precision::fp32;
   bool tuned = true;
   bool deterministic = false;
-  bool times_kernels = true;  // on a GPU, unless deterministic; otherwise they are chosen by rule
+  bool times_kernels = true;   // on a GPU, unless deterministic; otherwise they are chosen by rule
+  bool fuses_eagerly = false;  // also where it does not pay, so that tests can use small nets
 
   static Target of(const Execution& execution);
   DType wide() const { return precision == Precision::fp64 ? DType::f64 : DType::f32; }

@@ -43,6 +43,7 @@ struct Fusion {
   std::string shown;  // in the plan
   std::string body;
   int channels = 8;
+  bool eager = false;
 };
 
 const std::vector<Fusion>& fusions() {
@@ -116,6 +117,34 @@ const std::vector<Fusion>& fusions() {
           BatchNorm d>e 
           Convolution e>f num_output: 8 kernel_size: 3 pad: 1
           Concat df>y )"},
+      {"Siblings", "sibling convolutions", R"(
+          Convolution x>a num_output: 8 kernel_size: 1
+          ReLU a>a 
+          Convolution x>b num_output: 16 kernel_size: 1 param { lr_mult: 0 }
+          ReLU b>b 
+          Pooling b>c pooling_param { kernel_size: 3 pad: 1 }
+          Concat ac>y )",
+       5},
+      {"Bottleneck", "add + ReLU, by covariance", R"(
+          Convolution x>a num_output: 12 kernel_size: 3
+          BatchNorm a>a 
+          ReLU a>a 
+          Convolution a>b num_output: 20 kernel_size: 1 stride: 2
+          BatchNorm b>b 
+          Scale b>b scale_param { bias_term: true }
+          Convolution a>c num_output: 8 kernel_size: 1 stride: 2 bias_term: false
+          BatchNorm c>c 
+          ReLU c>c 
+          Convolution c>d num_output: 8 kernel_size: 3 pad: 1 bias_term: false
+          BatchNorm d>d 
+          Scale d>d scale_param { bias_term: true }
+          ReLU d>d 
+          Convolution d>e num_output: 20 kernel_size: 1 bias_term: false
+          BatchNorm e>e 
+          Scale e>e scale_param { bias_term: true }
+          Eltwise be>y 
+          ReLU y>y )",
+       8, true},
       {"SharedWeights", "convolution + bias", R"(
           Convolution x>a num_output: 8 kernel_size: 3 param { name: 'w' } param { name: 'b' }
           Convolution a>y num_output: 8 kernel_size: 3 param { name: 'w' } param { name: 'b' })"}};
@@ -140,6 +169,7 @@ TEST_P(Fusions, HappenAndAgreeWithFloat64) {
   const auto tuned = filled_net(text, fused({device, Precision::fp32}));
   const auto exact =
       filled_net(text, {{.precision = Precision::fp64, .plan = PlanKind::reference}});
+  if (fusion.eager) fuse_eagerly(*tuned);
   EXPECT_THAT(tuned->DescribePlan().text, HasSubstr(fusion.shown));
   expect_conformant(pass_results(*tuned), pass_results(*exact));
   expect_conformant(trained_parameters(*tuned, 3), trained_parameters(*exact, 3));
@@ -163,7 +193,7 @@ TEST(Fusion, LeavesEveryConvolutionOfTheCpuOnAFastKernel) {
   for (const Fusion& fusion : fusions()) {
     for (const PlanStep& step :
          make_net(net_of(fusion.body, fusion.channels), fused({}))->DescribePlan().steps) {
-      if (step.flops == 0) continue;
+      if (step.flops == 0 || fusion.eager) continue;
       EXPECT_THAT(step.name, testing::StartsWith("onednn [")) << fusion.name;
       EXPECT_THAT(step.name, Not(HasSubstr("[ref"))) << fusion.name;
     }

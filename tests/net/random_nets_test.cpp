@@ -16,6 +16,7 @@ class RandomNets : public OnEachDevice {
       SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + text);
       check([&](const NetOptions& options) {
         auto net = make_net(text, options);
+        if (seed % 2 == 1) fuse_eagerly(*net);
         fill_inputs(*net);
         perturb_parameters(*net);
         return net;

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "net/net_impl.hpp"
 #include "solver/trainer.hpp"
 
 namespace caffeine::test {
@@ -37,6 +38,8 @@ std::unique_ptr<Net> make_net(const std::string& text, NetOptions options) {
 }
 
 NetOptions fused(const Execution& execution) { return {execution, std::vector<std::string>{}}; }
+
+void fuse_eagerly(Net& net) { net.impl().setting.target.fuses_eagerly = true; }
 
 void fill_inputs(Net& net, uint64_t seed) {
   for (const int index : net.input_blob_indices()) {

@@ -16,6 +16,8 @@ Values normal_values(int64_t count, uint64_t seed, double mean = 0, double devia
 // A TRAIN net unless the text has a state of its own. The seed is fixed unless the options set it.
 std::unique_ptr<Net> make_net(const std::string& text, NetOptions options = {});
 NetOptions fused(const Execution& execution);
+// Makes a new net use the fusions that pay only on large tensors.
+void fuse_eagerly(Net& net);
 
 // Gives inputs normal values, or valid labels. All are exact in every precision's Blobs.
 void fill_inputs(Net& net, uint64_t seed = 1);

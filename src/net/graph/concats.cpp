@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "net/graph/graph.hpp"
-#include "ops/conv/convolution.hpp"
 #include "ops/elementwise.hpp"
 
 namespace caffeine::graph {
@@ -9,7 +8,9 @@ namespace caffeine::graph {
 void merge_concats(Graph& graph) {
   const std::vector<int> producers = graph.producers();
   const std::vector<std::vector<int>> consumers = graph.consumers();
-  const auto convolves = [&](int node) { return graph.nodes[node].as<ops::ConvOp>() != nullptr; };
+  const auto convolves = [&](int node) {
+    return graph.nodes[node].op->style() == ops::Op::Style::convolution;
+  };
   for (const Node& node : graph.nodes) {
     auto* concat = node.as<ops::ConcatOp>();
     if (concat == nullptr) continue;
@@ -28,8 +29,9 @@ void merge_concats(Graph& graph) {
         part.parent = node.outputs[0];
         part.first_channel = first;
       }
-      const auto* producer = graph.nodes[producers[input.value]].as<ops::ConvOp>();
-      const bool only_rectified = producer != nullptr && producer->relu &&
+      const Node& producer = graph.nodes[producers[input.value]];
+      const bool only_rectified = producer.op->rectifies() &&
+                                  producer.as<ops::ConcatOp>() == nullptr &&
                                   consumers[input.value].size() == 1 && !part.seeded();
       concat->gates_inputs = concat->gates_inputs && whole_packs && only_rectified;
       first = end;

@@ -74,13 +74,16 @@ void choose_formats(Graph& graph, const Target& target) {
 
   for (Node& node : graph.nodes) {
     const Style style = node.op->style();
-    const Format format =
-        working_format(graph, node, target, !node.outputs.empty() && exact[node.outputs[0]]);
+    const Format format = working_format(
+        graph, node, target,
+        std::ranges::any_of(node.outputs, [&](int output) { return exact[output]; }));
     for (int i = style == Style::convolution ? 1 : 0; i < std::ssize(node.inputs); ++i) {
       convert(node.inputs[i], node.op->need(i) == Need::by_style ? format : target.planar(),
               node.layers[0]);
     }
     for (const int output : node.outputs) {
+      if (graph.values[output].parent >= 0)
+        graph.values[graph.values[output].parent].format = format;
       graph.values[output].format = style == Style::reduces ? target.planar() : format;
     }
     nodes.push_back(std::move(node));

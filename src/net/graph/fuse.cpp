@@ -95,16 +95,6 @@ bool absorb(Node& first, Value& between, const Node& next, Value& result) {
   return is_plain_add(next) ? absorb_add(first) : absorb_map(first, next);
 }
 
-// The merged node takes the later one's place, where all its inputs exist.
-void merge(Node& first, Node& next, size_t joined_input) {
-  next.inputs.erase(next.inputs.begin() + static_cast<ptrdiff_t>(joined_input));
-  next.inputs.insert(next.inputs.begin(), first.inputs.begin(), first.inputs.end());
-  next.params.insert(next.params.begin(), first.params.begin(), first.params.end());
-  next.layers.insert(next.layers.begin(), first.layers.begin(), first.layers.end());
-  next.op = first.op;
-  first = {};
-}
-
 }  // namespace
 
 void fuse(Graph& graph) {

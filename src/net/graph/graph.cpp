@@ -22,4 +22,13 @@ void Graph::compact() {
   std::erase_if(nodes, [](const Node& node) { return !node.op; });
 }
 
+void merge(Node& first, Node& next, size_t joined_input) {
+  next.inputs.erase(next.inputs.begin() + static_cast<ptrdiff_t>(joined_input));
+  next.inputs.insert(next.inputs.begin(), first.inputs.begin(), first.inputs.end());
+  next.params.insert(next.params.begin(), first.params.begin(), first.params.end());
+  next.layers.insert(next.layers.begin(), first.layers.begin(), first.layers.end());
+  next.op = first.op;
+  first = {};
+}
+
 }  // namespace caffeine::graph

@@ -67,10 +67,18 @@ struct Graph {
   void compact();
 };
 
+// Gives `next` the op, inputs, parameters and layers of `first`, in place of the input that joins
+// them. The merged node has the later place, where all its inputs exist.
+void merge(Node& first, Node& next, size_t joined_input);
+
 // One node for each use of an op, with the gradients that Caffe's rules ask for.
 Graph build(const Model& model, bool with_backward);
 // Removes copies, and merges ops wherever no kept blob or gradient disappears.
 void fuse(Graph& graph);
+// Lets 1x1 convolutions do more at once: the batch normalisation after them, or their siblings'
+// work.
+void fuse_normalized_pointwise(Graph& graph, const Target& target);
+void merge_siblings(Graph& graph);
 // Gives each value a layout and type, and adds conversions where neighbours disagree.
 void choose_formats(Graph& graph, const Target& target);
 // Lets a Concat's inputs be written in place, and their ReLUs' gradients be taken at once.

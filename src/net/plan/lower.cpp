@@ -5,8 +5,6 @@
 
 #include "core/require.hpp"
 #include "net/graph/custom_op.hpp"
-#include "ops/conv/convolution.hpp"
-#include "ops/elementwise.hpp"
 #include "ops/kernels/copy.hpp"
 #include "ops/kernels/pass.hpp"
 #include "ops/kernels/weights.hpp"
@@ -29,7 +27,6 @@ class Lowerer {
         program_(target),
         lowering_(program_, status, random),
         tensors_(graph.values.size()),
-        moments_(graph.values.size()),
         operands_(graph.nodes.size()),
         gradients_(graph.values.size()),
         learnables_(model.learnables.size()) {
@@ -115,20 +112,11 @@ class Lowerer {
                             : program_.temporary(value.shape, value.format);
   }
 
-  bool wants_moments(int id) const {
-    return std::ranges::any_of(consumers_[id], [&](int consumer) {
-      const auto* op = graph_.nodes[consumer].as<ops::NormalizeOp>();
-      return op != nullptr && op->parts.statistics == ops::MapParts::Statistics::batch &&
-             graph_.nodes[consumer].inputs[0].value == id;
-    });
-  }
-
-  bool is_rectified(int id) const {
-    if (producers_[id] < 0) return false;
-    const auto* convolution = graph_.nodes[producers_[id]].as<ops::ConvOp>();
-    const auto* concat = graph_.nodes[producers_[id]].as<ops::ConcatOp>();
-    return (convolution != nullptr && convolution->relu) ||
-           (concat != nullptr && concat->gates_inputs);
+  bool any_reader(int id, bool (ops::Op::*wants)() const) const {
+    return program_.target().tuned && std::ranges::any_of(consumers_[id], [&](int consumer) {
+             const Node& node = graph_.nodes[consumer];
+             return (*node.op.*wants)() && node.inputs[0].value == id;
+           });
   }
 
   void forward(int index) {
@@ -141,16 +129,18 @@ class Lowerer {
           {learnables_[use.learnable].weights.reshaped(use.shape), use.wants_gradient});
     }
     operands.has_backward = node.has_backward;
-    if (!node.inputs.empty()) {
-      operands.wants_input_gradient = node.inputs[0].propagates;
-      operands.input_moments = moments_[node.inputs[0].value];
-      operands.input_rectified = is_rectified(node.inputs[0].value);
+    operands.wants_input_gradient = !node.inputs.empty() && node.inputs[0].propagates;
+    if (const int producer = node.inputs.empty() ? -1 : producers_[node.inputs[0].value];
+        producer >= 0) {
+      operands.input_moments = operands_[producer].output_moments;
+      operands.input_sums = operands_[producer].output_sums;
+      operands.input_rectified = graph_.nodes[producer].op->rectifies();
     }
-    const auto* convolution = node.as<ops::ConvOp>();
-    if (program_.target().tuned && convolution != nullptr && convolution->fusable() &&
-        wants_moments(node.outputs[0])) {
-      operands.output_moments = moments_[node.outputs[0]] =
-          ops::make_sums(program_, 3, operands.outputs[0].channels());
+    if (node.op->makes_moments() && any_reader(node.outputs[0], &ops::Op::wants_moments)) {
+      operands.output_moments = ops::make_sums(program_, 3, operands.outputs[0].channels());
+    }
+    if (node.op->makes_sums() && any_reader(node.outputs[0], &ops::Op::wants_sums)) {
+      operands.output_sums = ops::make_sums(program_, 1, operands.outputs[0].channels());
     }
     node.op->forward(lowering_, operands);
     for (const int output : node.outputs) {
@@ -205,20 +195,14 @@ class Lowerer {
       for (const graph::Edge& input : node.inputs) {
         operands.input_gradients.push_back(input.propagates ? &*gradients_[input.value] : nullptr);
       }
-      for (const int output : node.outputs) {
+      for (int i = 0; i < std::ssize(node.outputs); ++i) {
+        const int output = node.outputs[i];
         if (!node.has_backward && !graph_.values[output].has_gradient) continue;
-        const bool finishes =
-            node.has_backward && output == node.outputs[0] && !finished_by_concat(output);
-        start_gradient(output, finishes ? node.op->finishing(lowering_, operands) : ops::Sink{});
+        start_gradient(
+            output, node.has_backward ? node.op->finishing(lowering_, operands, i) : ops::Sink{});
         operands.output_gradients.push_back(&*gradients_[output]);
       }
     }
-  }
-
-  bool finished_by_concat(int id) const {
-    const auto* concat =
-        consumers_[id].empty() ? nullptr : graph_.nodes[consumers_[id][0]].as<ops::ConcatOp>();
-    return concat != nullptr && concat->gates_inputs;
   }
 
   void export_gradient(int id) {
@@ -284,7 +268,6 @@ class Lowerer {
   ops::Lowering lowering_;
   Tensor loss_scale_;
   std::vector<Tensor> tensors_;
-  std::vector<Tensor> moments_;
   std::vector<ops::Operands> operands_;
   std::vector<std::optional<ops::Gradient>> gradients_;
   std::vector<Learnable> learnables_;

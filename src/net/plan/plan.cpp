@@ -33,6 +33,10 @@ Plan::Plan(const Model& model, const PlanSetting& setting, const Blob& status, U
       graph_(graph::build(model, !model.options.forward_only)) {
   const Target& target = setting.target;
   if (target.tuned) graph::fuse(graph_);
+  if (target.tuned && target.wide() == DType::f32) {
+    graph::fuse_normalized_pointwise(graph_, target);
+    graph::merge_siblings(graph_);
+  }
   graph::choose_formats(graph_, target);
   if (target.tuned) graph::merge_concats(graph_);
   try {

@@ -37,9 +37,10 @@ void add_split(Program& program, const ConvTask& task, Split split, const AddKer
   if (split == Split::none) return add_kernel(task);
   ConvTask core = task;
   Sink rest = task.sink;
-  rest.moments = {};
+  rest.moments = rest.signs = {};
   if (split == Split::reductions) {
-    core.sink.sums = core.sink.partner = core.sink.center = core.sink.moments = {};
+    core.sink.sums = core.sink.partner = core.sink.center = core.sink.moments =
+        core.sink.signs = {};
     rest.bias = rest.addend = rest.gate = {};
     rest.relu = false;
     (rest.mask_is_optional ? core.sink.mask : rest.mask) = {};
@@ -56,6 +57,7 @@ void add_split(Program& program, const ConvTask& task, Split split, const AddKer
   const Copy finish{core.result(), rest};
   if (finish.stores() || rest.sums) program.add(finish);
   if (task.sink.moments) program.add(Moments{task.result(), task.sink.moments});
+  if (task.sink.signs) program.add(Signs{task.result(), task.sink.signs});
 }
 
 // What each distinct split leaves to the kernel.
@@ -100,6 +102,7 @@ bool try_kernel(Program& program, const ConvTask& task, Split split, const Choic
 bool add_by_rank(Program& program, const ConvTask& task) {
   for (const auto& [split, core] : cores_of(task, program.target())) {
     for (const ConvProvider& provider : conv_providers(program.target().device)) {
+      if (!provider.may_take(core)) continue;
       for (const std::string& option : provider.options(core, program.target())) {
         if (try_kernel(program, task, split, {provider.name, option})) return true;
       }
@@ -112,6 +115,7 @@ Choice time_kernels(const ConvTask& task, const Target& target) {
   Choice best;
   std::optional<ConvTimer> timer;
   for (const ConvProvider& provider : conv_providers(target.device)) {
+    if (!provider.may_take(task)) continue;
     std::vector<std::string> options = provider.options(task, target);
     options.resize(std::min(options.size(), kMostOptionsTimed));
     for (const std::string& option : options) {
@@ -183,6 +187,14 @@ void add_convolution(Program& program, const ConvTask& task) {
   }
   add_split(program, task, Split::sink,
             [&](const ConvTask& core) { add_im2col_gemm(program, core); });
+}
+
+void add_pointwise(Program& program, ConvPass pass, const Tensor& from, const Tensor& w,
+                   const Sink& to) {
+  ConvTask task = pass == ConvPass::forward ? pointwise_task(pass, from, w, to.tensor)
+                                            : pointwise_task(pass, to.tensor, w, from);
+  task.sink = to.viewed(&Tensor::padded);
+  add_convolution(program, task);
 }
 
 }  // namespace caffeine::ops

@@ -193,7 +193,7 @@ bool ConvOp::wants_bias_gradient(const Operands& operands) const {
   return geometry_.bias && operands.params[1].wants_gradient;
 }
 
-Sink ConvOp::finishing(Lowering& lowering, const Operands& operands) {
+Sink ConvOp::finishing(Lowering& lowering, const Operands& operands, int /*output*/) {
   Sink sink;
   if (relu) sink.gate = operands.outputs[0];
   if (fusable() && wants_bias_gradient(operands)) {

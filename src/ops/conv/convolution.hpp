@@ -32,10 +32,20 @@ class ConvOp : public Op {
     return fusable() && geometry_.kind != Kind::deconvolution && !geometry_.transposed;
   }
 
+  // A 1x1 convolution in two dimensions, at any stride, with no padding or groups.
+  bool one_by_one() const {
+    return geometry_.kind == Kind::convolution && fusable() && geometry_.groups == 1 &&
+           geometry_.kernel == Shape{1, 1} && geometry_.pad == Shape{0, 0};
+  }
+  // For when its input has been subsampled beforehand.
+  void drop_stride() { geometry_.stride = {1, 1}; }
+
   std::string name() const override;
   Style style() const override;
+  bool makes_moments() const override { return fusable(); }
+  bool rectifies() const override { return relu; }
   void forward(Lowering& lowering, Operands& operands) override;
-  Sink finishing(Lowering& lowering, const Operands& operands) override;
+  Sink finishing(Lowering& lowering, const Operands& operands, int output) override;
   void backward(Lowering& lowering, Operands& operands) override;
 
   MapParts folded;

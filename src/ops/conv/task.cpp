@@ -47,6 +47,12 @@ bool ConvTask::depthwise() const {
   return groups > 1 && groups == x.channels() && groups == y.channels();
 }
 
+ConvTask pointwise_task(ConvPass pass, const Tensor& x, const Tensor& w, const Tensor& y) {
+  ConvTask task{pass, x.padded(), w, y.padded(), 1, {1, 1}, {0, 0}, {1, 1}, x.channels()};
+  task.sink.tensor = task.result();
+  return task;
+}
+
 std::string describe(const ConvTask& task) {
   constexpr std::array kPasses{"forward", "data", "weights"};
   std::string text =

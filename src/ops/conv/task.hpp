@@ -44,6 +44,9 @@ struct ConvTask {
   bool depthwise() const;
 };
 
+// The task of a 1x1 convolution with stride 1 between tensors of any padding.
+ConvTask pointwise_task(ConvPass pass, const Tensor& x, const Tensor& w, const Tensor& y);
+
 // All that tells two tasks apart, on one line.
 std::string describe(const ConvTask& task);
 

@@ -128,7 +128,8 @@ void emit(Program& program, const ConvTask& task, const std::string& option) {
                task.flops()});
 }
 
-const bool registered = register_provider(Device::gpu(), {"cublaslt", options, emit, 20});
+const bool registered =
+    register_provider(Device::gpu(), {"cublaslt", options, emit, 20, false, true});
 
 }  // namespace
 }  // namespace caffeine::ops

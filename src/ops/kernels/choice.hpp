@@ -45,13 +45,26 @@ class Best {
 // An output's gradient, with the cells that its channels chose.
 template <class T, int V>
 struct Chosen {
-  Pack<T, V> gradient;
-  Pack<Cell<V>, V> cells;
+  static constexpr int kWords = sizeof(Cell<V>) * V / 4;
 
-  CAFFEINE_HD Vec<Real<T>, V> of(int cell) const {
-    auto values = widen(gradient);
-    for (int i = 0; i < V; ++i) values[i] = cells.values[i] == cell ? values[i] : 0;
-    return values;
+  Pack<T, V> gradient;
+  Pack<uint32_t, kWords> cells;
+
+  CAFFEINE_HD void discard_if(bool absent) {
+    for (uint32_t& word : cells.values) word |= absent ? ~0U : 0;
+  }
+  // Adds the gradient of the channels that chose this cell. A byte is tested where it lies.
+  CAFFEINE_HD void add_to(Vec<Real<T>, V>& sum, int cell) const {
+    const auto values = widen(gradient);
+    const uint32_t wanted = V > 1 ? cell * 0x01010101U : cell;
+    for (int i = 0; i < V; ++i) {
+      const bool chose = ((cells.values[i / 4] ^ wanted) & (V > 1 ? 0xFFU << i % 4 * 8 : ~0U)) == 0;
+#ifdef __CUDA_ARCH__
+      if (chose) sum[i] += values[i];
+#else
+      sum[i] += chose ? values[i] : 0;
+#endif
+    }
   }
 };
 

@@ -98,7 +98,7 @@ void run(F /*form*/, Backend on, const Moments& k) {
 }
 
 template <class F>
-void run(F form, Backend on, const Normalize& k) {
+void run(F /*form*/, Backend on, const Normalize& k) {
   constexpr int V = F::lanes;
   const auto x = F::in(k.x);
   const auto addend = F::in(k.addend);
@@ -108,7 +108,9 @@ void run(F form, Backend on, const Normalize& k) {
   auto* mask = k.mask.mutable_data<uint8_t>();
   const int packs = Extent::of(k.y).packs;
   const bool relu = k.relu;
-  sweep(form, on, k.y, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
+  const auto totals = Totals<typename F::R, 1>::of(k.sums);
+  sweep<V>(on, Extent::of(k.y), totals, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
+    std::array<typename F::Values, 1> sums{};
     const auto channel = map.at(c);
     if (saved && pixels.leads) {
       saved.store(kSavedMean, c, channel.mean);
@@ -123,12 +125,26 @@ void run(F form, Backend on, const Normalize& k) {
     pipeline(pixels, fetch, [&](int pixel, const auto& loaded) {
       auto values = (widen(loaded[0]) - channel.mean) * channel.scale + channel.shift;
       if (addend) values = values + widen(loaded[1]);
-      y.store(pixel, c, relu ? rectify(values) : values);
-      if (mask == nullptr) return;
-      unsigned bits = 0;
-      for (int i = 0; i < V; ++i) bits |= (values[i] > 0 ? 1U : 0U) << i;
-      mask[int64_t{pixel} * packs + c / V] = bits;
+      if (relu) values = rectify(values);
+      y.store(pixel, c, values);
+      sums[0] = sums[0] + values;
+      if (mask != nullptr) mask[int64_t{pixel} * packs + c / V] = signs_of(values);
     });
+    return sums;
+  });
+}
+
+template <class F>
+void run(F form, Backend on, const Signs& k) {
+  const auto x = F::in(k.x);
+  auto* mask = k.mask.mutable_data<uint8_t>();
+  const int packs = Extent::of(k.x).packs;
+  sweep(form, on, k.x, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
+    pipeline(
+        pixels, [&](int pixel) { return x.pack(pixel, c); },
+        [&](int pixel, const auto& pack) {
+          mask[int64_t{pixel} * packs + c / F::lanes] = signs_of(widen(pack));
+        });
   });
 }
 
@@ -270,6 +286,7 @@ void run(F /*form*/, Backend on, const UpdateRunningStatistics& k) {
 }  // namespace
 
 CAFFEINE_LAUNCH(Moments, with_form, x)
+CAFFEINE_LAUNCH(Signs, with_form, x)
 CAFFEINE_LAUNCH(Normalize, with_form, x)
 CAFFEINE_LAUNCH(NormalizeBackward, with_form, dy)
 CAFFEINE_LAUNCH(FoldChannelMap, with_planar_form, scale)

@@ -13,6 +13,15 @@ struct Moments {
 };
 CAFFEINE_DECLARE_KERNEL(Moments);
 
+// Makes the mask (see Sink) of where x is above 0.
+struct Signs {
+  static constexpr const char* name = "signs";
+  Tensor x;
+  Tensor mask;
+  Access access() const { return {{x}, {mask}}; }
+};
+CAFFEINE_DECLARE_KERNEL(Signs);
+
 // (x - mean) / sqrt(variance + eps) * gamma + beta for each channel; any part may be missing.
 struct ChannelMap {
   Tensor moments;  // the batch's statistics, or BatchNorm's three blobs:
@@ -41,7 +50,8 @@ struct Normalize {
   Tensor y;
   Tensor mask;   // where y is positive; optional
   Tensor saved;  // optional
-  Access access() const { return {map.with({x, addend}), {y, mask, saved}}; }
+  Tensor sums;   // of y; optional
+  Access access() const { return {map.with({x, addend}), {y, mask, saved, sums}}; }
 };
 CAFFEINE_DECLARE_KERNEL(Normalize);
 

@@ -5,95 +5,17 @@
 #include "core/random.hpp"
 #include "ops/kernels/backend.hpp"
 #include "ops/kernels/choice.hpp"
+#include "ops/kernels/pool_grid.hpp"
 #include "ops/state.hpp"
 
 namespace caffeine::ops {
 namespace {
 
-struct Place {
-  int item;
-  int h;
-  int w;
-};
-
-// Walks between a pooling's input and output pixels. A kMost above 0 bounds the cells met along
-// each axis, so that a GPU can unroll the walk and load them all at once.
-struct Grid {
-  Window rows;
-  Window cols;
-  Divisor in_area, in_width, out_area, out_width;
-
-  Grid(const Window& rows, const Window& cols)
-      : rows(rows),
-        cols(cols),
-        in_area(int64_t{rows.extent} * cols.extent),
-        in_width(cols.extent),
-        out_area(int64_t{rows.outputs} * cols.outputs),
-        out_width(cols.outputs) {}
-
-  CAFFEINE_HD static Place place(int pixel, const Divisor& area, const Divisor& width) {
-    const auto [item, position] = area.divide(pixel);
-    const auto [h, w] = width.divide(position);
-    return {item, h, w};
-  }
-  CAFFEINE_HD Place output(int pixel) const { return place(pixel, out_area, out_width); }
-  CAFFEINE_HD int cell(const Place& out, int h, int w) const {
-    return (h - rows.origin(out.h)) * cols.kernel + w - cols.origin(out.w);
-  }
-  CAFFEINE_HD int counted(const Place& out) const {
-    return rows.counted(out.h) * cols.counted(out.w);
-  }
-
-  template <int kMost, class Fetch, class Use>
-  CAFFEINE_HD static void walk(Window::Span down, Window::Span across, Fetch fetch, Use use) {
-    if constexpr (kMost == 0) {
-      for (int h = down.begin; h < down.end; ++h) {
-        CAFFEINE_UNROLL(4)
-        for (int w = across.begin; w < across.end; ++w) use(h, w, fetch(h, w));
-      }
-    } else {
-      const auto for_cells = [&](auto action) {
-        CAFFEINE_UNROLL(9)
-        for (int i = 0; i < kMost * kMost; ++i) {
-          const int h = down.begin + i / kMost;
-          const int w = across.begin + i % kMost;
-          if (h < down.end && w < across.end) action(i, h, w);
-        }
-      };
-      decltype(fetch(0, 0)) loaded[kMost * kMost];
-      for_cells([&](int i, int h, int w) { loaded[i] = fetch(h, w); });
-      for_cells([&](int i, int h, int w) { use(h, w, loaded[i]); });
-    }
-  }
-
-  // use(cell, fetch(input pixel)) for each cell of an output's window.
-  template <int kMost, class Fetch, class Use>
-  CAFFEINE_HD void for_inputs(const Place& out, Fetch fetch, Use use) const {
-    walk<kMost>(
-        rows.inputs_of(out.h), cols.inputs_of(out.w),
-        [&](int h, int w) { return fetch((out.item * rows.extent + h) * cols.extent + w); },
-        [&](int h, int w, const auto& loaded) { use(cell(out, h, w), loaded); });
-  }
-
-  // use(output, the input's cell in its window, fetch(output pixel)) for each window over an input.
-  template <int kMost, class Fetch, class Use>
-  CAFFEINE_HD void for_outputs(int pixel, Fetch fetch, Use use) const {
-    const Place in = place(pixel, in_area, in_width);
-    walk<kMost>(
-        rows.outputs_of(in.h), cols.outputs_of(in.w),
-        [&](int h, int w) { return fetch((in.item * rows.outputs + h) * cols.outputs + w); },
-        [&](int h, int w, const auto& loaded) {
-          const Place out{in.item, h, w};
-          use(out, cell(out, in.h, in.w), loaded);
-        });
-  }
-};
-
 template <int kMost>
 using Bound = std::integral_constant<int, kMost>;
 
-template <class F, int kMost>
-void pool(F form, Backend on, const MaxPool& k, Bound<kMost> /*bound*/) {
+template <class F, int kMost, bool kChooses>
+void max_pool(F form, Backend on, const MaxPool& k) {
   const Grid grid(k.rows, k.cols);
   const auto x = F::in(k.x);
   const auto y = F::out(k.y);
@@ -112,7 +34,7 @@ void pool(F form, Backend on, const MaxPool& k, Bound<kMost> /*bound*/) {
           out, [&](int input) { return x.pack(input, c); },
           [&](int cell, const auto& pack) { best.offer(pack, cell); });
       store_pack(y.at(pixel, c), best.values());
-      if (choices) store_pack(choices.at(pixel, c), best.cells());
+      if (kChooses && choices) store_pack(choices.at(pixel, c), best.cells());
       if (F::lanes == 1 && positions) {
         const int cell = best.cells().values[0];
         const int h = grid.rows.origin(out.h) + cell / grid.cols.kernel;
@@ -123,25 +45,11 @@ void pool(F form, Backend on, const MaxPool& k, Bound<kMost> /*bound*/) {
   });
 }
 
+// Tracking the chosen cells is two thirds of the arithmetic, and inference needs none.
 template <class F, int kMost>
-void pool(F form, Backend on, const Unpool& k, Bound<kMost> /*bound*/) {
-  const Grid grid(k.rows, k.cols);
-  const auto dy = F::in(k.dy);
-  const Choices<F::lanes> choices(k.choices, k.choices.data());
-  const SinkView dx(form, k.dx);
-  sweep(form, on, k.dx, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
-    return dx.fill(c, pixels, [&](int pixel) {
-      auto sum = F::Values::all(0);
-      grid.for_outputs<kMost>(
-          pixel,
-          [&](int output) {
-            return Chosen<typename F::Type, F::lanes>{dy.pack(output, c),
-                                                      load_pack<F::lanes>(choices.at(output, c))};
-          },
-          [&](const Place& /*out*/, int cell, const auto& chosen) { sum = sum + chosen.of(cell); });
-      return sum;
-    });
-  });
+void pool(F form, Backend on, const MaxPool& k, Bound<kMost> /*bound*/) {
+  k.choices ? max_pool<F, kMost, true>(form, on, k)
+            : max_pool<F, kMost, F::lanes == 1>(form, on, k);
 }
 
 template <class F, int kMost>
@@ -190,7 +98,8 @@ void run(F form, Backend on, const Kernel& k) {
                                  axis.stride.value());
     };
     const int64_t most = std::max(met(k.rows), met(k.cols));
-    if (most <= 2) return pool(form, on, k, Bound<2>{});
+    if (most == 1) return pool(form, on, k, Bound<1>{});
+    if (most == 2) return pool(form, on, k, Bound<2>{});
     if (most == 3) return pool(form, on, k, Bound<3>{});
   }
   pool(form, on, k, Bound<0>{});
@@ -263,7 +172,6 @@ void run(F form, Backend on, const ExpectedPoolBackward& k) {
 }  // namespace
 
 CAFFEINE_LAUNCH(MaxPool, with_form, x)
-CAFFEINE_LAUNCH(Unpool, with_form, dy)
 CAFFEINE_LAUNCH(AveragePool, with_form, x)
 CAFFEINE_LAUNCH(AveragePoolBackward, with_form, dy)
 CAFFEINE_LAUNCH(StochasticPool, with_planar_form, x)

@@ -211,57 +211,81 @@ CAFFEINE_HD Vec<R, V> apply_mask(Vec<R, V> values, unsigned bits) {
 }
 
 template <class R, int V>
+CAFFEINE_HD uint8_t signs_of(const Vec<R, V>& values) {
+  unsigned bits = 0;
+  for (int i = 0; i < V; ++i) bits |= (values[i] > 0 ? 1U : 0U) << i;
+  return bits;
+}
+
+template <class R, int V>
 CAFFEINE_HD Vec<R, V> rectify(Vec<R, V> values) {
   for (int i = 0; i < V; ++i) values[i] = values[i] < 0 ? 0 : values[i];
   return values;
 }
 
-// All of a Sink but its bias and moments.
-template <class T, int V>
+// All of a Sink but its bias, moments and signs.
+// A kernel that is short of registers also has a version that is not kFull, and takes only sums.
+template <class T, int V, bool kFull = true>
 struct SinkView {
   using F = Form<T, V>;
   using Values = typename F::Values;
   using Sums = std::array<Values, 2>;
 
-  View<T, V> out, addend, gate, partner;
+  View<T, V> out, addend;
+  View<T, V> other;  // the gate or the partner
   const uint8_t* mask;
   PerChannel<Real<T>, V> center;
   int packs;
-  bool relu;
+  bool relu, gated;
 
   // With `stores` false, only the sums are made.
   SinkView(F /*form*/, const Sink& sink, bool stores = true)
       : out(stores ? F::out(sink.tensor) : View<T, V>()),
         addend(F::in(sink.addend)),
-        gate(F::in(sink.gate)),
-        partner(F::in(sink.partner)),
+        other(F::in(sink.gate ? sink.gate : sink.partner)),
         mask(sink.mask.data<uint8_t>()),
         center(F::per_channel(sink.center)),
         packs(Extent::of(sink.tensor).packs),
-        relu(sink.relu) {}
+        relu(sink.relu),
+        gated(sink.gate) {}
+
+  // What the sink itself reads for a pixel. Fetching it first lets all the loads go out together.
+  struct Fetched {
+    Pack<T, V> added;
+    Pack<T, V> other;
+    unsigned bits;
+  };
+  CAFFEINE_HD Fetched fetch(int pixel, int c) const {
+    Fetched fetched{};
+    if (!kFull) return fetched;
+    if (addend) fetched.added = addend.pack(pixel, c);
+    if (other) fetched.other = other.pack(pixel, c);
+    if (mask != nullptr) fetched.bits = mask[int64_t{pixel} * packs + c / V];
+    return fetched;
+  }
+
+  CAFFEINE_HD void put(int pixel, int c, Values values, const Fetched& fetched,
+                       const Values& middle, Sums& sums) const {
+    if (kFull) {
+      if (addend) values = values + widen(fetched.added);
+      if (relu) values = rectify(values);
+      if (gated)
+        values = map([](auto v, auto g) { return g > 0 ? v : 0; }, values, widen(fetched.other));
+      if (mask != nullptr) values = apply_mask(values, fetched.bits);
+    }
+    if (out) out.store(pixel, c, values);
+    sums[0] = sums[0] + values;
+    if (kFull && other && !gated) sums[1] = sums[1] + values * (widen(fetched.other) - middle);
+  }
 
   // Takes compute(pixel) for each of the pixels.
   template <class Compute>
   CAFFEINE_HD Sums fill(int c, Pixels pixels, Compute compute) const {
-    Sums sums{Values::all(0), Values::all(0)};
+    Sums sums{};
     const Values middle = center.load(c);
     for (const int pixel : pixels) {
-      // All loads go out before the first is waited for.
-      Pack<T, V> added{};
-      Pack<T, V> other{};
-      unsigned bits = 0;
-      if (addend) added = addend.pack(pixel, c);
-      if (gate || partner) other = (gate ? gate : partner).pack(pixel, c);
-      if (mask != nullptr) bits = mask[int64_t{pixel} * packs + c / V];
-
-      Values values = compute(pixel);
-      if (addend) values = values + widen(added);
-      if (relu) values = rectify(values);
-      if (gate) values = map([](auto v, auto g) { return g > 0 ? v : 0; }, values, widen(other));
-      if (mask != nullptr) values = apply_mask(values, bits);
-      if (out) out.store(pixel, c, values);
-      sums[0] = sums[0] + values;
-      if (partner) sums[1] = sums[1] + values * (widen(other) - middle);
+      const Fetched fetched = fetch(pixel, c);
+      put(pixel, c, compute(pixel), fetched, middle, sums);
     }
     return sums;
   }

@@ -156,8 +156,7 @@ class Solver::Impl {
       trainer_->step();
       const int done = iteration++;
       if (param.average_loss() > 1 && done == param.max_iter() - param.average_loss()) {
-        trainer_->progress();
-        oldest_closing_loss_ = net->loss();
+        oldest_closing_loss_ = trainer_->progress().last_loss;
       }
       if (!options_.on_progress) {
         log_step(done);

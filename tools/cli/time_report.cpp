@@ -58,9 +58,10 @@ void log_layers(const Net& net, const PlanReport& profile) {
 void log_steps(const Net& net, const PlanReport& profile) {
   const auto log_row = [&](const char* stage, const PlanStep& step, std::optional<double> floor) {
     const double per_second = step.ms > 0 ? 1e-6 / step.ms : 0;
-    LOG(INFO) << fmt::format("{:>10.4f} {:>9} {:>9.1f} {:>7.1f}  {:<8}  {}", step.ms,
+    LOG(INFO) << fmt::format("{:>10.4f} {:>9} {:>9.1f} {:>7.1f}  {:<8}  {}{}", step.ms,
                              floor ? fmt::format("{:.4f}", *floor) : "-", step.flops * per_second,
-                             step.bytes * per_second, stage, step.name);
+                             step.bytes * per_second, stage,
+                             step.layer < 0 ? "" : net.layer_names()[step.layer] + ": ", step.name);
   };
   LOG(INFO) << "Steps of the plan, each run alone:";
   LOG(INFO) << "        ms     floor   GFLOP/s    GB/s  stage     step";

@@ -66,6 +66,7 @@ struct SinkArgs {
   Plane addend;
   Plane other;  // the gate or the partner
   Plane mask;
+  Plane signs;
   const void* bias;       // added before the first rounding
   const void* late_bias;  // added with the addend, so that the result is rounded only once more
   const float* center;
@@ -100,11 +101,15 @@ struct ConvArgs {
 
   int row_bytes;  // of a chunk of the input channels
   int chunks;
-  int last_slices;    // in the last chunk
-  int source_bytes;   // of one load
-  int weights_bytes;  // of one stage
-  bool transposed;    // the rows of the weights run across the sum
-  bool resident;      // the ring holds all the weights of the block's channels
+  int last_slices;     // in the last chunk
+  int source_bytes;    // of one load
+  int weights_bytes;   // of one stage
+  bool transposed;     // the rows of the weights run across the sum
+  bool early_weights;  // they may be read before the kernel before this one has ended
+  bool resident;       // the ring holds all the weights of the block's channels
+  // The launch before this one does another sweep of the same task, and has waited for the inputs.
+  // So this one runs beside it, and waits for it only before it ends.
+  bool joins;
   // Alternating warpgroups that use the same stages must take turns, or one could be a lap ahead.
   bool take_turns;
 
@@ -118,31 +123,35 @@ bool kernels_available();
 // The sharers are the blocks that have the same channels.
 void launch_conv(const Stream& stream, DType type, const ConvArgs& args, int groups, int sharers);
 
-// The weights pass: partial[split][output][column] = sum over places of y[place][output] *
-// x[place][column]. A panel is one chunk of x's channels at one tap; a strip, the panels of one
-// warpgroup. With a halo, one load serves a whole strip, which is then a line of taps.
+// The weights pass: partials[split][output][column] = y[output][place] * x[column][place]. A panel
+// is the columns of one chunk of x's channels at one tap: panel p is tap p % taps of chunk p /
+// taps. A strip is the columns of one warpgroup.
 struct WeightsArgs {
   Gather x, y;
   float* partials;
   Taps taps_w, taps_h;
-  bool halo;
+  int taps;
+  int shifts;  // the panels that one load of x serves
 
-  int stage_places;
-  int steps;  // stages over all places
   int group_inputs, group_outputs;
-  int row_bytes;     // of a chunk
-  int panels;        // of a group
-  int strip_panels;  // panel p is tap p % taps of chunk p / taps
-  int blocks;        // of output channels in a tile
-  int strips;        // in a tile
+  int64_t weight_count;
+  int chunk_channels, row_bytes;
+  int panels;  // of a group
+  int tile_outputs, tile_panels;
+  int strips, strip_columns;  // in a tile
   int column_tiles, group_tiles;
 
-  int x_bytes;       // of one load
-  int x_tile_bytes;  // the room for it
-  int64_t weight_count;
+  int stage_places;
+  int steps;                    // stages over all places
+  int box_places, box_outputs;  // of one load of y
+  int y_bytes;                  // of a stage
+  int x_bytes;                  // of one load
+  int x_tile_bytes;             // the room for it
   RingLayout ring;
+  RingLayout turned;  // in tf32, the same stages once their y is transposed
 };
 
+// In 16 bits, a warpgroup has a strip of one of these widths for one block of outputs.
 inline constexpr std::array kStripColumns{32, 48, 64, 80, 96, 128, 160, 192};
 
 // Registers limit how many warpgroups hold a strip of this width.
@@ -150,6 +159,27 @@ CAFFEINE_HD constexpr int most_warpgroups(int columns) { return columns <= 128 ?
 
 void launch_weights(const Stream& stream, DType type, const WeightsArgs& args, int tiles,
                     int splits);
+
+// In tf32, it has a strip for all the tile's outputs.
+struct Tf32Strip {
+  int columns;
+  int outputs;
+};
+
+inline constexpr std::array<Tf32Strip, 9> kTf32Strips{{{64, 32},
+                                                       {192, 32},
+                                                       {64, 64},
+                                                       {128, 64},
+                                                       {192, 64},
+                                                       {64, 96},
+                                                       {128, 96},
+                                                       {64, 128},
+                                                       {64, 192}}};
+inline constexpr int kMostTf32Strips = 3;
+inline constexpr int kTf32Box = kWidestRow / sizeof(float);  // the side of a box of y
+
+void launch_tf32_weights(const Stream& stream, const WeightsArgs& args, int tiles, int splits);
+
 // Adds up the splits' partial sums.
 void launch_total(const Stream& stream, DType type, const float* partials, int splits,
                   int64_t count, void* result);

@@ -15,6 +15,15 @@ constexpr int kThreads = 512;
 constexpr int kRegisters = 128;
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+// The next launch starts once every thread of this one has come by.
+__device__ __forceinline__ void start(bool inputs_are_ready) {
+  if (inputs_are_ready) {
+    asm volatile("griddepcontrol.launch_dependents;");
+  } else {
+    await_inputs();
+  }
+}
+
 template <class T, size_t kIndex = 0>
 __device__ __forceinline__ void multiply_any(const ConvArgs& args, int team) {
   if constexpr (kIndex < kTilePlaces.size()) {
@@ -40,22 +49,27 @@ __global__ void __launch_bounds__(kThreads, 1) convolve(const __grid_constant__ 
   }
   Ring(args.source_ring).init(1, readers);
   Ring(args.weights_ring).init(1, readers);
-  for (const RingLayout& staging : args.staging)
+  for (const RingLayout& staging : args.staging) {
     Ring(staging).init(kWarpgroup / kWarp, kDrainWarps);
+  }
   publish_barriers();
-  await_inputs();
 
   if (warp < kMultiplyWarps) {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 144;");
+    start(args.joins);
     multiply_any<T>(args, warp * kWarp / kWarpgroup);
   } else {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 112;");
     const int role = warp - kMultiplyWarps;
     if (role < kTeams * kDrainWarps) {
+      start(args.joins);
       drain<T>(args, role / kDrainWarps, role % kDrainWarps);
     } else if (role == kTeams * kDrainWarps) {
+      start(args.joins);
       if (elected()) load_source<T>(args);
+      if (args.joins) await_inputs();
     } else {
+      start(args.joins || args.early_weights);
       if (elected()) load_weights<T>(args);
     }
   }

@@ -15,11 +15,13 @@ constexpr int kMostWeightsStages = 64;
 constexpr int kBarrierRoom = 2048;
 constexpr size_t kMostSweeps = 16;
 constexpr double kTapCycles = 200;
+constexpr double kLaunchCycles = 4000;
 
 struct Tiling {
   int blocks;
   int places;
   bool halo;
+  bool abreast;  // the sweeps run at once, each on its share of the GPU
 };
 
 // The arguments lack what depends on addresses.
@@ -108,11 +110,11 @@ std::optional<Launch> plan(const ConvTask& task, Sweep sweep, const Tiling& tili
   return launch;
 }
 
-double cycles_of(const ConvTask& task, const Launch& launch, int multiprocessors) {
+// `busy` is the part of the GPU that competes for memory.
+double tile_cycles(const ConvTask& task, const Launch& launch, double busy) {
   const ConvArgs& args = launch.args;
   const Sink& sink = task.sink;
   const double element_bytes = size_of(task.x.type);
-  const int grid = launch.channel_tiles * launch.sharers;
   const int taps = launch.sweep.taps();
   const int places = args.tile_places;
   const double input_bytes = args.group_inputs * element_bytes;
@@ -127,11 +129,9 @@ double cycles_of(const ConvTask& task, const Launch& launch, int multiprocessors
                           (args.blocks - 1) * 2 * places;
   const double rows = double(places) / args.shifts + (args.resident ? 0 : outputs);
   const double cache = (taps * std::max(input_bytes, kNarrowestCopy) * rows + results) / kCacheRate;
-  const double memory = (places * input_bytes * task.groups / launch.channel_tiles + results) /
-                        kMemoryRate * std::min(grid, multiprocessors) / multiprocessors;
-  const double tile = 0.9 * std::max({multiply, cache, memory}) + 0.1 * (multiply + cache + memory);
-  const int64_t rounds = ceil_div(args.tiles, launch.sharers) * ceil_div(grid, multiprocessors);
-  return rounds * tile + 8 * places;
+  const double memory =
+      (places * input_bytes * task.groups / launch.channel_tiles + results) / kMemoryRate * busy;
+  return 0.9 * std::max({multiply, cache, memory}) + 0.1 * (multiply + cache + memory);
 }
 
 SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
@@ -141,7 +141,9 @@ SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
   };
   const Tensor& result = sink.tensor;
   const Tensor& sums = sink.moments ? sink.moments : sink.sums;
-  const int mask_pitch = sink.mask ? result.channels() / kChannelPack : 0;
+  const auto pitch_of = [&](const Tensor& mask) {
+    return mask ? static_cast<int>(result.channels() / kChannelPack) : 0;
+  };
   const bool late = sink.addend && size_of(result.type) == 2;
   const auto spacing = [](const Axis& axis, int64_t extent) {
     return Spacing{axis.first_result, axis.result_step, static_cast<int>(extent)};
@@ -149,7 +151,8 @@ SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
   return {.result = {result.mutable_data<char>(), plane(result).pitch},
           .addend = plane(sink.addend),
           .other = plane(sink.gate ? sink.gate : sink.partner),
-          .mask = {plane(sink.mask).address, mask_pitch},
+          .mask = {plane(sink.mask).address, pitch_of(sink.mask)},
+          .signs = {sink.signs.mutable_data<char>(), pitch_of(sink.signs)},
           .bias = late ? nullptr : sink.bias.data(),
           .late_bias = late ? sink.bias.data() : nullptr,
           .center = sink.center.data<float>(),
@@ -202,7 +205,47 @@ bool supported(const ConvTask& task) {
   // A slice that reached into the next group would multiply its values, perhaps infinite, by 0.
   const int64_t input_bytes = source_of(task).channels() / task.groups * size_of(task.x.type);
   return (task.groups == 1 || input_bytes % kSliceBytes == 0) &&
-         !(sink.partner && (sink.gate || sink.bias)) && !(sink.sums && sink.moments);
+         !(sink.partner && (sink.gate || sink.bias)) && !(sink.sums && sink.moments) &&
+         !(sink.mask && sink.signs);
+}
+
+// Gives each further block to the sweep that would end last. Running at the same pace, the sweeps
+// then find the source in the cache.
+void run_abreast(const ConvTask& task, std::vector<Launch>& launches, int multiprocessors) {
+  for (Launch& launch : launches) {
+    launch.sharers = 1;
+    launch.args.joins = &launch != launches.data();
+  }
+  for (int left = multiprocessors / launches[0].channel_tiles - std::ssize(launches); left > 0;
+       --left) {
+    Launch& last = *std::ranges::max_element(launches, {}, [&](const Launch& launch) {
+      return tile_cycles(task, launch, 1) * launch.args.tiles / launch.sharers;
+    });
+    last.sharers = std::min(last.sharers + 1, last.args.tiles);
+  }
+}
+
+std::optional<Candidate> candidate_for(const ConvTask& task, const std::vector<Sweep>& sweeps,
+                                       const Tiling& tiling, int multiprocessors) {
+  std::vector<Launch> launches;
+  for (const Sweep& sweep : sweeps) {
+    const std::optional<Launch> launch = plan(task, sweep, tiling, multiprocessors);
+    if (!launch) return {};
+    launches.push_back(*launch);
+  }
+  if (tiling.abreast) run_abreast(task, launches, multiprocessors);
+  double cycles = 0;
+  for (const Launch& launch : launches) {
+    const int grid = launch.channel_tiles * launch.sharers;
+    const double busy = tiling.abreast ? 1 : std::min(double(grid) / multiprocessors, 1.0);
+    const int64_t rounds =
+        ceil_div(launch.args.tiles, launch.sharers) * ceil_div(grid, multiprocessors);
+    const double own = rounds * tile_cycles(task, launch, busy) + kLaunchCycles + 8 * tiling.places;
+    cycles = tiling.abreast ? std::max(cycles, own) : cycles + own;
+  }
+  return Candidate{fmt::format("{}x{}{}{}", tiling.blocks * kBlockChannels, tiling.places,
+                               tiling.halo ? " halo" : "", tiling.abreast ? " abreast" : ""),
+                   cycles, [&task, launches](Program& program) { emit(program, task, launches); }};
 }
 
 }  // namespace
@@ -215,25 +258,18 @@ std::vector<Candidate> conv_candidates(const ConvTask& task, int multiprocessors
   if (sweeps.size() > kMostSweeps) return {};
 
   std::vector<Candidate> candidates;
-  const auto consider = [&](const Tiling& tiling) {
-    std::vector<Launch> launches;
-    double cycles = 0;
-    for (const Sweep& sweep : sweeps) {
-      const std::optional<Launch> launch = plan(task, sweep, tiling, multiprocessors);
-      if (!launch) return;
-      launches.push_back(*launch);
-      cycles += cycles_of(task, *launch, multiprocessors);
-    }
-    candidates.push_back({fmt::format("{}x{}{}", tiling.blocks * kBlockChannels, tiling.places,
-                                      tiling.halo ? " halo" : ""),
-                          cycles,
-                          [&task, launches](Program& program) { emit(program, task, launches); }});
-  };
   for (const int places : kTilePlaces) {
     for (const int blocks : {1, 2}) {
       if (blocks == 2 && task.result().channels() / task.groups <= kBlockChannels) continue;
-      consider({blocks, places, false});
-      if (std::ranges::any_of(sweeps, &Sweep::can_have_halo)) consider({blocks, places, true});
+      for (const bool halo : {false, true}) {
+        if (halo && std::ranges::none_of(sweeps, &Sweep::can_have_halo)) continue;
+        for (const bool abreast : {false, true}) {
+          if (abreast && sweeps.size() == 1) continue;
+          const auto candidate =
+              candidate_for(task, sweeps, {blocks, places, halo, abreast}, multiprocessors);
+          if (candidate) candidates.push_back(*candidate);
+        }
+      }
     }
   }
   return candidates;

@@ -2,57 +2,10 @@
 
 #include "ops/cuda/hopper/ring.cuh"
 #include "ops/cuda/hopper/share.cuh"
-#include "ops/numbers.hpp"
+#include "ops/cuda/hopper/words.cuh"
 #include "runtime/tensor.hpp"
 
 namespace caffeine::ops::hopper {
-
-// The sink's element-wise work on 32 bits of values.
-template <class T>
-struct Word {
-  using Pair = std::conditional_t<std::is_same_v<T, Bf16>, __nv_bfloat162, __half2>;
-
-  __device__ __forceinline__ static Pair pair(uint32_t word) {
-    return reinterpret_cast<const Pair&>(word);
-  }
-  __device__ __forceinline__ static uint32_t bits(Pair pair) {
-    return reinterpret_cast<const uint32_t&>(pair);
-  }
-  __device__ __forceinline__ static uint32_t add(uint32_t a, uint32_t b) {
-    return bits(__hadd2(pair(a), pair(b)));
-  }
-  __device__ __forceinline__ static uint32_t relu(uint32_t a) {
-    return bits(__hmax2_nan(pair(a), pair(0)));
-  }
-  __device__ __forceinline__ static uint32_t positive(uint32_t a) {
-    return __hgt2_mask(pair(a), pair(0));
-  }
-  // The product moves four bits to the tops of four bytes, and prmt spreads two of those.
-  __device__ __forceinline__ static uint32_t open(uint32_t mask, int word) {
-    uint32_t result;
-    asm("prmt.b32 %0, %1, 0, %2;"
-        : "=r"(result)
-        : "r"((mask >> word / 2 * 4 & 0xF) * 0x10204080), "r"(word % 2 == 0 ? 0x9988 : 0xBBAA));
-    return result;
-  }
-};
-
-template <>
-struct Word<float> {
-  __device__ __forceinline__ static uint32_t add(uint32_t a, uint32_t b) {
-    return __float_as_uint(__uint_as_float(a) + __uint_as_float(b));
-  }
-  __device__ __forceinline__ static uint32_t relu(uint32_t a) {
-    return __uint_as_float(a) < 0 ? 0 : a;
-  }
-  __device__ __forceinline__ static uint32_t positive(uint32_t a) {
-    return __uint_as_float(a) > 0 ? ~0u : 0;
-  }
-  // Two lanes share a byte.
-  __device__ __forceinline__ static uint32_t open(uint32_t mask, int word) {
-    return 0 - (mask >> (lane_index() % 2 * 4 + word) & 1);
-  }
-};
 
 // A warp that takes its team's staged results through the sink, a batch of places at a time. Each
 // lane keeps to one 16-byte pack of channels. A sink with no operands in memory leaves registers
@@ -71,7 +24,7 @@ class Drain {
     result_ = column(sink_.result, own * sizeof(T));
     addend_ = column(sink_.addend, own * sizeof(T));
     other_ = column(sink_.other, own * sizeof(T));
-    mask_ = column(sink_.mask, own / kChannelPack);
+    mask_ = column(sink_.signs.pitch != 0 ? sink_.signs : sink_.mask, own / kChannelPack);
     if (sink_.center != nullptr) center_ = load<V>(sink_.center + own);
     if (has_late_bias()) center_ = load<V>(static_cast<const T*>(sink_.late_bias) + own);
 
@@ -163,16 +116,7 @@ class Drain {
     return share_.group * args_.group_outputs + share_.channel + offset;
   }
   __device__ __forceinline__ static Values values_of(const uint4& words) {
-    if constexpr (std::is_same_v<T, Bf16>) {  // one instruction a value, where the cast takes two
-      Values values;
-      for (int i = 0; i < V; ++i) {
-        const uint32_t word = (&words.x)[i / 2];
-        values[i] = __uint_as_float(i % 2 == 0 ? word << 16 : word & 0xFFFF0000);
-      }
-      return values;
-    } else {
-      return widen(reinterpret_cast<const Pack<T, V>&>(words));
-    }
+    return Word<T>::values(words);
   }
 
   // The lane's own part of a plane. The shuffle keeps it from being worked out at every use.
@@ -233,12 +177,12 @@ class Drain {
   // Pixel 0 stands in for none, so that the loads need no condition.
   __device__ __forceinline__ void fetch(Batch& batch) const {
     const auto from = [&](const Plane& plane, auto* to, auto type) {
-      if (plane.pitch != 0)
-        each([&](int i) { to[i] = *address<decltype(type)>(plane, max(batch.pixels[i], 0)); });
+      if (plane.pitch == 0) return;
+      each([&](int i) { to[i] = *address<decltype(type)>(plane, max(batch.pixels[i], 0)); });
     };
     from(addend_, batch.addends, uint4{});
     from(other_, batch.others, uint4{});
-    from(mask_, batch.masks, uint8_t{});
+    if (sink_.signs.pitch == 0) from(mask_, batch.masks, uint8_t{});
   }
 
   __device__ __forceinline__ void finish(Batch& batch) const {
@@ -262,12 +206,17 @@ class Drain {
     if (kOperands && sink_.gated) {
       change([&](uint32_t v, int i, int j) { return v & W::positive(word(batch.others[i], j)); });
     }
-    if (kOperands && mask_.pitch != 0) {
+    if (kOperands && sink_.mask.pitch != 0) {
       change([&](uint32_t v, int i, int j) { return v & W::open(batch.masks[i], j); });
     }
     each([&](int i) {
       store_if(live_ && batch.pixels[i] >= 0, address<uint4>(result_, batch.pixels[i]),
                batch.values[i]);
+    });
+    if (sink_.signs.pitch == 0) return;
+    each([&](int i) {
+      store_if(live_ && batch.pixels[i] >= 0, address<uint8_t>(mask_, batch.pixels[i]),
+               W::signs(batch.values[i]));
     });
   }
 
@@ -350,7 +299,8 @@ class Drain {
   const int team_;
   const int warp_;
   bool live_;  // the lane's channels exist
-  Plane result_, addend_, other_, mask_;
+  Plane result_, addend_, other_;
+  Plane mask_;                      // or the signs
   Values center_ = Values::all(0);  // or the late bias, or the team's pivot
   Values sums_ = Values::all(0);
   Values products_ = Values::all(0);

@@ -1,17 +1,10 @@
 #pragma once
 
-#include <functional>
-
-#include "ops/conv/task.hpp"
+#include "ops/cuda/tiles/candidates.hpp"
 
 namespace caffeine::ops::hopper {
 
-// One way of tiling a task.
-struct Candidate {
-  std::string name;
-  double cycles;  // an estimate, good only for choosing which candidates to time
-  std::function<void(Program&)> emit;
-};
+using tiles::Candidate;
 
 // What the estimates assume of one multiprocessor, in bytes a cycle.
 inline constexpr double kCacheRate = 36;

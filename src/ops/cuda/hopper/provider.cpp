@@ -1,14 +1,10 @@
 // Implicit-GEMM convolutions on Hopper's copy engine and warpgroup tensor cores.
-#include <algorithm>
-
-#include "core/require.hpp"
 #include "ops/cuda/hopper/arguments.hpp"
 #include "ops/cuda/hopper/passes.hpp"
 
 namespace caffeine::ops::hopper {
 namespace {
 
-constexpr size_t kMostOptions = 5;
 // Keeps the kernels' 32-bit indices, and the grids of the small ones, in range.
 constexpr int64_t kMostPixels = 1 << 30;
 constexpr int64_t kMostWeights = 1 << 30;
@@ -40,24 +36,19 @@ std::vector<Candidate> candidates_for(const ConvTask& task, const Target& target
 }
 
 std::vector<std::string> options(const ConvTask& task, const Target& target) {
-  std::vector<Candidate> candidates = candidates_for(task, target);
-  std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
-  std::vector<std::string> names;
-  for (const Candidate& candidate : candidates) {
-    if (names.size() < kMostOptions) names.push_back(candidate.name);
-  }
-  return names;
+  return tiles::likeliest_names(candidates_for(task, target));
 }
 
 void emit(Program& program, const ConvTask& task, const std::string& option) {
-  const std::vector<Candidate> candidates = candidates_for(task, program.target());
-  const auto found = std::ranges::find(candidates, option, &Candidate::name);
-  require(found != candidates.end(), "the Hopper kernels have no tiling \"{}\" for {}", option,
-          describe(task));
-  found->emit(program);
+  tiles::emit_named(program, candidates_for(task, program.target()), option);
 }
 
-const bool registered = register_provider(Device::gpu(), {"hopper", options, emit, 8});
+const bool registered = register_provider(Device::gpu(), {.name = "hopper",
+                                                          .options = options,
+                                                          .emit = emit,
+                                                          .rank = 8,
+                                                          .writes_signs = true,
+                                                          .writes_wide_weights = true});
 
 }  // namespace
 }  // namespace caffeine::ops::hopper

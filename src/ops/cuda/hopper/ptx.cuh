@@ -37,10 +37,16 @@ __device__ __forceinline__ void init_barrier(uint32_t barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
 }
 
+// Orders a thread's stores to shared memory before what the copy engine and the tensor cores do
+// next.
+__device__ __forceinline__ void publish_stores() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 // Makes new barriers known to the block and to the copy engine.
 __device__ __forceinline__ void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  publish_stores();
   __syncthreads();
 }
 
@@ -128,12 +134,34 @@ __device__ __forceinline__ void store_if(bool wanted, float* address, float2 pai
                : "memory");
 }
 
+__device__ __forceinline__ void store_if(bool wanted, uint8_t* address, uint32_t byte) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u8 [%1], %2; }" ::"r"(int{wanted}),
+      "l"(address), "r"(byte)
+      : "memory");
+}
+
 __device__ __forceinline__ void store_if(bool wanted, uint4* address, uint4 pack) {
   asm volatile(
       "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"(
           int{wanted}),
       "l"(address), "r"(pack.x), "r"(pack.y), "r"(pack.z), "r"(pack.w)
       : "memory");
+}
+
+__device__ __forceinline__ void store_shared(uint32_t address, uint4 pack) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(pack.x), "r"(pack.y),
+               "r"(pack.z), "r"(pack.w)
+               : "memory");
+}
+
+__device__ __forceinline__ uint2 load_shared_pair(uint32_t address) {
+  uint2 pair;
+  asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];"
+               : "=r"(pair.x), "=r"(pair.y)
+               : "r"(address)
+               : "memory");
+  return pair;
 }
 
 __device__ __forceinline__ uint4 load_shared(uint32_t address) {

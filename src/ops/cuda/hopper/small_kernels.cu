@@ -11,7 +11,7 @@ constexpr int kTotalLanes = 4;
 // The rows of a block share the splits, so that a small gradient still has many loads in flight.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    total(const float* __restrict__ partials, int splits, int64_t count, T* result) {
+    total(const float* __restrict__ partials, int splits, int64_t count, void* result) {
   __shared__ Vec<float, kTotalLanes> rows[kThreads];
   await_inputs();
   const int64_t index = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * kTotalLanes;
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kThreads)
   __syncthreads();
   if (threadIdx.y != 0 || index >= count) return;
   for (int row = 1; row < blockDim.y; ++row) sum = sum + rows[row * blockDim.x + threadIdx.x];
-  store(result + index, sum);
+  store(static_cast<T*>(result) + index, sum);
 }
 
 constexpr int kSide = 32;
@@ -57,11 +57,10 @@ void launch_total(const Stream& stream, DType type, const float* partials, int s
   const int rows = std::min(std::bit_floor(unsigned(ceil_div(splits, 4))), 32u);
   const dim3 block(kThreads / rows, rows);
   const LaunchShape shape{dim3(ceil_div(count, block.x * kTotalLanes)), block};
-  if (type == DType::bf16) {
-    launch_kernel(stream, total<Bf16>, shape, partials, splits, count, static_cast<Bf16*>(result));
-  } else {
-    launch_kernel(stream, total<F16>, shape, partials, splits, count, static_cast<F16*>(result));
-  }
+  const auto kernel = type == DType::bf16  ? total<Bf16>
+                      : type == DType::f16 ? total<F16>
+                                           : total<float>;
+  launch_kernel(stream, kernel, shape, partials, splits, count, result);
 }
 
 void launch_transpose(const Stream& stream, const float* from, float* to, int groups, int outputs,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <boost/preprocessor/arithmetic/inc.hpp>
+#include <boost/preprocessor/arithmetic/add.hpp>
 #include <boost/preprocessor/control/expr_if.hpp>
 #include <boost/preprocessor/repetition/enum.hpp>
 #include <boost/preprocessor/repetition/repeat.hpp>
@@ -49,33 +49,44 @@ using Accumulators = float[N / 2];
 
 #define CAFFEINE_WGMMA_NAME(z, i, unused) BOOST_PP_EXPR_IF(i, ",") "%" #i
 #define CAFFEINE_WGMMA_SUM(z, i, unused) "+f"(sums[i])
-#define CAFFEINE_WGMMA_INPUT(i) ", %" BOOST_PP_STRINGIZE(i)
+// The name of input i, which comes after the sums.
+#define CAFFEINE_WGMMA_INPUT(count, i) "%" BOOST_PP_STRINGIZE(BOOST_PP_ADD(count, i))
+#define CAFFEINE_WGMMA_PAIR(count, i, j) \
+  CAFFEINE_WGMMA_INPUT(count, i) ", " CAFFEINE_WGMMA_INPUT(count, j)
 // clang-format off
-#define CAFFEINE_WGMMA_ASM(n, count, types, transposes)                                  \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types                              \
-               " {" BOOST_PP_REPEAT(count, CAFFEINE_WGMMA_NAME, ) "}"                    \
-               CAFFEINE_WGMMA_INPUT(count) CAFFEINE_WGMMA_INPUT(BOOST_PP_INC(count))     \
-               ", 1, 1, 1" transposes ";"                                                \
-               : BOOST_PP_ENUM(count, CAFFEINE_WGMMA_SUM, )                              \
-               : "l"(a), "l"(b), "n"(int{kTransposeA}), "n"(int{kTransposeB}))
-#define CAFFEINE_WGMMA_TRANSPOSES(count)                                                 \
-  CAFFEINE_WGMMA_INPUT(BOOST_PP_INC(BOOST_PP_INC(count)))                                \
-  CAFFEINE_WGMMA_INPUT(BOOST_PP_INC(BOOST_PP_INC(BOOST_PP_INC(count))))
-#define CAFFEINE_WGMMA(n, count)                                                         \
-  template <class T, bool kTransposeA, bool kTransposeB>                                 \
-  __device__ __forceinline__ void multiply_add(float (&sums)[count], uint64_t a, uint64_t b) { \
-    if constexpr (std::is_same_v<T, Bf16>) {                                             \
-      CAFFEINE_WGMMA_ASM(n, count, "k16.f32.bf16.bf16", CAFFEINE_WGMMA_TRANSPOSES(count)); \
-    } else if constexpr (std::is_same_v<T, F16>) {                                       \
-      CAFFEINE_WGMMA_ASM(n, count, "k16.f32.f16.f16", CAFFEINE_WGMMA_TRANSPOSES(count)); \
-    } else {                                                                             \
-      static_assert(!kTransposeA && !kTransposeB, "only 16-bit operands can be transposed"); \
-      CAFFEINE_WGMMA_ASM(n, count, "k8.f32.tf32.tf32", "");                              \
-    }                                                                                    \
+#define CAFFEINE_WGMMA_ASM(n, count, types, operands, transposes, ...)                          \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types                                     \
+               " {" BOOST_PP_REPEAT(count, CAFFEINE_WGMMA_NAME, ) "}, "                         \
+               operands ", 1, 1, 1" transposes ";"                                              \
+               : BOOST_PP_ENUM(count, CAFFEINE_WGMMA_SUM, ) : __VA_ARGS__)
+#define CAFFEINE_WGMMA_16_BITS(n, count, type)                                                  \
+  CAFFEINE_WGMMA_ASM(n, count, "k16.f32." type "." type, CAFFEINE_WGMMA_PAIR(count, 0, 1),      \
+                     ", " CAFFEINE_WGMMA_PAIR(count, 2, 3),                                     \
+                     "l"(a), "l"(b), "n"(int{kTransposeA}), "n"(int{kTransposeB}))
+#define CAFFEINE_WGMMA(n, count)                                                                \
+  template <class T, bool kTransposeA, bool kTransposeB>                                        \
+  __device__ __forceinline__ void multiply_add(float (&sums)[count], uint64_t a, uint64_t b) {  \
+    if constexpr (std::is_same_v<T, Bf16>) {                                                    \
+      CAFFEINE_WGMMA_16_BITS(n, count, "bf16");                                                 \
+    } else if constexpr (std::is_same_v<T, F16>) {                                              \
+      CAFFEINE_WGMMA_16_BITS(n, count, "f16");                                                  \
+    } else {                                                                                    \
+      static_assert(!kTransposeA && !kTransposeB, "only 16-bit operands can be transposed");    \
+      CAFFEINE_WGMMA_ASM(n, count, "k8.f32.tf32.tf32", CAFFEINE_WGMMA_PAIR(count, 0, 1), "",    \
+                         "l"(a), "l"(b));                                                       \
+    }                                                                                           \
+  }                                                                                             \
+  __device__ __forceinline__ void multiply_add(float (&sums)[count], const uint2 (&a)[2],       \
+                                               uint64_t b) {                                    \
+    CAFFEINE_WGMMA_ASM(n, count, "k8.f32.tf32.tf32",                                            \
+                       "{" CAFFEINE_WGMMA_PAIR(count, 0, 1) ", "                                \
+                       CAFFEINE_WGMMA_PAIR(count, 2, 3) "}, " CAFFEINE_WGMMA_INPUT(count, 4),   \
+                       "", "r"(a[0].x), "r"(a[0].y), "r"(a[1].x), "r"(a[1].y), "l"(b));         \
   }
 // clang-format on
 
-// multiply_add starts sums += a * b, over one slice of the sum.
+// multiply_add starts sums += a * b, over one slice of the sum. In tf32, `a` may be in registers:
+// a[i] holds the lane's two rows at column l % 4 + 4i.
 CAFFEINE_WGMMA(32, 16)
 CAFFEINE_WGMMA(48, 24)
 CAFFEINE_WGMMA(64, 32)
@@ -87,6 +98,17 @@ CAFFEINE_WGMMA(128, 64)
 CAFFEINE_WGMMA(160, 80)
 CAFFEINE_WGMMA(192, 96)
 
+__device__ __forceinline__ void begin_products() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+// Ends a batch of products, and waits until no more than so many batches are in flight.
+template <int kInFlight>
+__device__ __forceinline__ void end_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kInFlight) : "memory");
+}
+
 // Starts the products of some slices, which lie so many bytes apart, and waits for earlier ones.
 template <class T, bool kTransposeA, bool kTransposeB, int kSlices, int kCount>
 __device__ __forceinline__ void multiply_slices(float (&sums)[kCount], Operand a, int a_step,
@@ -95,7 +117,7 @@ __device__ __forceinline__ void multiply_slices(float (&sums)[kCount], Operand a
   constexpr int kParts = kCount > 96 ? 2 : 1;
   static_assert(kParts == 1 || !kTransposeB);
   auto& parts = reinterpret_cast<float(&)[kParts][kCount / kParts]>(sums);
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  begin_products();
 #pragma unroll
   for (int i = 0; i < kSlices; ++i) {
 #pragma unroll
@@ -105,8 +127,7 @@ __device__ __forceinline__ void multiply_slices(float (&sums)[kCount], Operand a
           (b + part * kCount * b.row_bytes() + i * b_step).descriptor());
     }
   }
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+  end_products<1>();
 }
 
 // Keeps the compiler from moving the uses of the sums across this point.

@@ -55,6 +55,7 @@ class Contest {
   const ConvTask& task() const { return task_; }
 
   std::optional<double> best_us(const ConvProvider& provider) {
+    if (!provider.may_take(task_)) return {};
     std::vector<std::string> options = provider.options(task_, target_);
     options.resize(std::min<size_t>(options.size(), FLAGS_most_options));
     std::optional<double> best;

@@ -66,5 +66,25 @@ TEST(ConvCheck, CatchesAWriteToANeighbouringChannel) {
   EXPECT_NONFATAL_FAILURE(check_copy([](float* y, int64_t) { y[8] = 0; }), "written outside");
 }
 
+TEST(ConvCheck, CatchesSignsThatAreNotWritten) {
+  const Target target;
+  const ConvTask task = make_task(target, ConvPass::forward, {2, 8, 5, 8, 3}, kRelu | kSigns);
+  const ConvValues values = reference_convolution(task, target);
+  const auto check = [&](int64_t signed_pixels) {
+    ConvCheck(task, target, values).expect_correct([&](Program& program, const ConvTask&) {
+      program.add(Step{"copy", task.access(), [&](const Stream&) {
+                         auto* signs = task.sink.signs.mutable_data<uint8_t>();
+                         for (int64_t i = 0; i < task.y.count(); ++i) {
+                           task.y.mutable_data<float>()[i] = std::max<float>(values.y[i], 0);
+                           if (i / 8 < signed_pixels && values.y[i] <= 0)
+                             signs[i / 8] ^= 1 << i % 8;
+                         }
+                       }});
+    });
+  };
+  check(task.y.pixels());
+  EXPECT_NONFATAL_FAILURE(check(task.y.pixels() - 1), "the signs");
+}
+
 }  // namespace
 }  // namespace caffeine::test

@@ -30,12 +30,21 @@ std::vector<unsigned> extras_for(const Case& test) {
   if (test.sizes.channels % kChannelPack != 0 || test.sizes.filters % kChannelPack != 0) {
     return {kSliced, kSliced | (test.pass == ConvPass::weights ? 0 : kBias | kRelu)};
   }
-  if (test.pass == ConvPass::weights) return {0, kSliced};
+  if (test.pass == ConvPass::weights) {
+    if (test.target.storage() == DType::f32) return {0, kSliced};
+    return {0, kSliced, kWideWeights};
+  }
   if (test.pass == ConvPass::forward) {
-    return {0,        kSliced,
-            kBias,    kBias | kRelu,
-            kMoments, kBias | kAddend | kRelu | kSliced,
-            kInPlace, kBias | kMoments | kSliced};
+    return {0,
+            kSliced,
+            kBias,
+            kBias | kRelu,
+            kMoments,
+            kBias | kAddend | kRelu | kSliced,
+            kInPlace,
+            kBias | kMoments | kSliced,
+            kBias | kRelu | kSigns,
+            kBias | kAddend | kRelu | kSigns | kSliced};
   }
   return {0,
           kSliced,
@@ -46,6 +55,11 @@ std::vector<unsigned> extras_for(const Case& test) {
           kOptionalMask | kSums | kPartner,
           kMask | kSums | kPartner | kAddend | kSliced,
           kBias | kRelu | kMoments};
+}
+
+std::vector<std::string> options_for(const Case& test, const ConvTask& task) {
+  if (!test.provider.may_take(task)) return {};
+  return test.provider.options(task, test.target);
 }
 
 class ConvCaseTest : public testing::Test {
@@ -65,7 +79,7 @@ class ConvCaseTest : public testing::Test {
   void check_options(unsigned extras) {
     const Target& target = case_.target;
     const ConvTask task = make_task(target, case_.pass, case_.sizes, extras);
-    const std::vector<std::string> options = case_.provider.options(task, target);
+    const std::vector<std::string> options = options_for(case_, task);
     if (options.empty()) return;
     if (!reference_) reference_ = reference_convolution(task, target);
     const ConvCheck check(task, target, *reference_);
@@ -124,7 +138,7 @@ bool has_conv_case(const ConvProvider& provider, Device device) {
     return test.target.device == device && test.provider.name == provider.name &&
            std::ranges::any_of(extras_for(test), [&](unsigned extras) {
              const ConvTask task = make_task(test.target, test.pass, test.sizes, extras);
-             return !provider.options(task, test.target).empty();
+             return !options_for(test, task).empty();
            });
   });
 }

@@ -21,10 +21,17 @@ double unit_roundoff(DType type) {
   return type == DType::f16 ? 0x1p-11 : 0x1p-23;
 }
 
-// What the order of a sum, or a transform such as Winograd's, may cost. In fp32 it rules out tf32.
+// What the order of a sum, or a transform such as Winograd's, may cost. It rules out tf32 in fp32,
+// and a detour through 16 bits for wide weights.
 double summing_error(const ops::ConvTask& task, const Target& target) {
   const double terms = task.flops() / 2 / static_cast<double>(task.result().count());
-  return (target.precision == Precision::fp32 ? 1e-5 : 1e-3) * std::sqrt(std::max(terms, 1.0));
+  const double size = std::sqrt(std::max(terms, 1.0));
+  if (target.precision == Precision::fp32) return 1e-5 * size;
+  return (task.w.type == task.x.type ? 1e-3 : 1e-4) * size;
+}
+
+bool bit_of(const std::vector<double>& mask, int64_t index) {
+  return (static_cast<int>(mask[index / kChannelPack]) >> index % kChannelPack) % 2 == 1;
 }
 
 std::string as_ranges(const std::set<int64_t>& numbers) {
@@ -105,9 +112,7 @@ void ConvCheck::apply_sink(const std::vector<double>& products) {
     // A library may round the product before it adds to it.
     result_.slack[i] = summing + roundoff * (std::abs(products[i]) + std::abs(value));
     if (sink.relu && value < 0) value = 0;
-    const bool open =
-        (gate.empty() || gate[i] > 0) &&
-        (mask.empty() || (static_cast<int>(mask[i / kChannelPack]) >> i % kChannelPack & 1));
+    const bool open = (gate.empty() || gate[i] > 0) && (mask.empty() || (bit_of(mask, i)));
     ungated_[i] = value;
     result_.values[i] = open ? value : 0;
   }
@@ -120,6 +125,7 @@ std::vector<double> ConvCheck::run(const Emit& emit) const {
   for (const Tensor& totals : {sink.sums, sink.moments}) {
     if (totals) host(totals).write(std::vector<double>(totals.count()));
   }
+  if (sink.signs) host(sink.signs).write({});
   const Stream stream(program_.target().device);
   Program program(program_.target());
   emit(program, task_);
@@ -146,6 +152,18 @@ void ConvCheck::expect_result(std::vector<double> found) const {
   }
   expect_near("the result", task_.result().shape, found.data(), result_.values.data(),
               result_.slack.data());
+}
+
+// They must agree with what was stored, unless that is a number so small that it was rounded to 0.
+void ConvCheck::expect_signs(const std::vector<double>& result) const {
+  const std::vector<double> signs = host(task_.sink.signs).read();
+  std::vector<double> found(result.size()), expected(result.size()), slack(result.size());
+  for (int64_t i = 0, count = std::ssize(result); i < count; ++i) {
+    found[i] = bit_of(signs, i);
+    expected[i] = result[i] > 0;
+    slack[i] = result[i] == 0 && result_.values[i] > 0;
+  }
+  expect_near("the signs", task_.result().shape, found.data(), expected.data(), slack.data());
 }
 
 // The slope says how a term follows an error in its element of the result.
@@ -195,9 +213,10 @@ void ConvCheck::expect_correct(const Emit& emit) const {
   const std::vector<double> found = run(emit);
   expect_result(found);
   const ops::Sink& sink = task_.sink;
+  if (sink.signs) expect_signs(found);
   if (sink.sums) expect_sums();
   if (sink.moments) expect_moments();
-  for (const Tensor& written : {sink.tensor, sink.sums, sink.moments}) {
+  for (const Tensor& written : {sink.tensor, sink.sums, sink.moments, sink.signs}) {
     if (!written) continue;
     EXPECT_EQ(host(written).stray_bytes(), 0) << "written outside " << describe(written);
   }

@@ -28,6 +28,7 @@ class ConvCheck {
   void expect_result(std::vector<double> found) const;
   void expect_total(const std::string& what, const double* found,
                     const std::function<std::pair<double, double>(int64_t)>& term_and_slope) const;
+  void expect_signs(const std::vector<double>& result) const;
   void expect_sums() const;
   void expect_moments() const;
 

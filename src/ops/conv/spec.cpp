@@ -16,6 +16,9 @@ void add_extras(ConvTask& task, const Target& target, unsigned extras,
   Sink& sink = task.sink;
   const Shape& shape = sink.tensor.shape;
   const int64_t channels = sink.tensor.channels();
+  const auto bit_mask = [&] {
+    return make_tensor({sink.tensor.pixels(), ceil_div(channels, kChannelPack)}, {DType::u8});
+  };
   Program unused(target);
   if (extras & kBias) sink.bias = make_tensor({channels}, {target.storage()});
   if (extras & kAddend) sink.addend = activation(shape);
@@ -23,7 +26,7 @@ void add_extras(ConvTask& task, const Target& target, unsigned extras,
   sink.relu = extras & kRelu;
   if (extras & kGate) sink.gate = activation(shape);
   if (extras & (kMask | kOptionalMask)) {
-    sink.mask = make_tensor({sink.tensor.pixels(), ceil_div(channels, kChannelPack)}, {DType::u8});
+    sink.mask = bit_mask();
     sink.mask_is_optional = extras & kOptionalMask;
   }
   if (extras & kSums) sink.sums = make_sums(unused, extras & kPartner ? 2 : 1, channels);
@@ -32,6 +35,7 @@ void add_extras(ConvTask& task, const Target& target, unsigned extras,
     sink.center = make_tensor({channels}, {target.wide()});
   }
   if (extras & kMoments) sink.moments = make_sums(unused, 3, channels);
+  if (extras & kSigns) sink.signs = bit_mask();
 }
 
 }  // namespace
@@ -56,7 +60,7 @@ ConvTask make_task(const Target& target, ConvPass pass, const ConvSizes& sizes, 
   task.x = activation({sizes.items, sizes.channels, sizes.image.height, sizes.image.width});
   task.w = make_tensor(
       {sizes.filters, sizes.channels / sizes.groups, sizes.kernel.height, sizes.kernel.width},
-      format, false);
+      {extras & kWideWeights ? DType::f32 : format.type, format.layout}, false);
   Shape result{sizes.items, sizes.filters};
   for (const int axis : {0, 1}) {
     const int64_t reach = (task.w.shape[2 + axis] - 1) * task.dilation[axis] + 1;
@@ -92,7 +96,7 @@ const char* name_of(ConvPass pass) {
 std::string name_of_extras(unsigned extras) {
   std::string name;
   for (const char* extra : {"bias", "addend", "in_place", "relu", "gate", "mask", "mask?", "sums",
-                            "partner", "moments", "sliced"}) {
+                            "partner", "moments", "sliced", "signs", "wide"}) {
     if (extras & 1U) name += fmt::format("+{}", extra);
     extras >>= 1;
   }

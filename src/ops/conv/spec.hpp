@@ -41,6 +41,8 @@ enum ConvExtra : unsigned {
   kPartner = 1U << 8,
   kMoments = 1U << 9,
   kSliced = 1U << 10,  // each activation is a channel slice, with a pitch of its own
+  kSigns = 1U << 11,
+  kWideWeights = 1U << 12,  // w is f32
 };
 
 // Its tensors have no memory yet. `extras` is a set of ConvExtra.

@@ -12,9 +12,13 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import feeding
+from families import FAMILIES
 
 HERE = Path(__file__).resolve().parent
 CPU_BATCHES = {
@@ -42,6 +46,10 @@ GPU_TASKS = {
     "train-tf32": Task("Training step, tf32", "--update --precision tf32", NETS),
     "infer": Task("Inference, bf16", "--phase TEST --precision bf16", LARGE_NETS),
     "infer-1": Task("Inference at batch 1, bf16", "--phase TEST --precision bf16 --batch 1", LARGE_NETS),
+    "train-fp16": Task("Training step, fp16", "--update --precision fp16", LARGE_NETS),
+    "deterministic": Task("Training step, bf16, deterministic", "--update --precision bf16 --deterministic", NETS),
+    "families": Task("Training step of other families, bf16", "--update --precision bf16", list(FAMILIES)),
+    "feeding": Task("Training from an LMDB, bf16", "--update --precision bf16", list(feeding.DATABASES)),
 }
 CPU_TASKS = {
     "train-cpu": Task("Training step, fp32", "--update --cpu --iterations 5", NETS, CPU_BATCHES),
@@ -62,10 +70,13 @@ def has_gpu(binary: Path) -> bool:
     return "Device id" in subprocess.run([binary, "device_query"], capture_output=True, text=True).stderr
 
 
-def measure(binary: Path, name: str, net: str, gpu: int) -> Result:
+def measure(binary: Path, name: str, net: str, gpu: int, folder: Path) -> Result:
     task = TASKS[name]
-    command = [str(binary), "time", "--json", "--model", str(HERE / "nets" / f"{net}.prototxt")]
-    command += task.flags.split()
+    model = HERE / "nets" / f"{net}.prototxt"
+    if net in FAMILIES:
+        model = folder / model.name
+        model.write_text(FAMILIES[net]())
+    command = [str(binary), "time", "--json", "--model", str(model), *task.flags.split()]
     if name in GPU_TASKS:
         command += ["--gpu", str(gpu)]
     if net in task.batches:
@@ -76,6 +87,9 @@ def measure(binary: Path, name: str, net: str, gpu: int) -> Result:
         result = {"net": net, "error": f"status {run.returncode}: {last_line}"}
     else:
         result = json.loads(run.stdout)
+        if name == "feeding":
+            flags = ["--gpu", str(gpu), "--precision", result["precision"]]
+            result["train_ms"] = feeding.training_ms(binary, model, folder, flags)
     print(f"{name} {net}: {result.get('error') or result['step_ms']}", file=sys.stderr)
     return result
 
@@ -84,14 +98,19 @@ def peers_of(result: Result, peers: Peers) -> dict[str, float]:
     """Times from another kind of device are no comparison."""
     if "H100" not in result["device"]:
         return {}
-    return peers.get((result["net"], result["task"], result["batch"], result["precision"]), {})
+    precision = "bf16" if result["precision"] == "fp16" else result["precision"]
+    return peers.get((result["net"], result["task"], result["batch"], precision), {})
 
 
 def print_table(task: Task, results: list[Result], peers: Peers) -> None:
     timed = [result for result in results if "error" not in result]
-    compared = bool(timed) and all(peers_of(result, peers) for result in timed)
-    peer_columns = ["Fastest peer, ms", "Speed-up", "torch-graph, ms", "Speed-up"] if compared else []
-    header = ["Net (batch)", "ms", *peer_columns, "Peak GiB", "Set-up, s"]
+    fed = all("train_ms" in result for result in timed)
+    compared = not fed and all(peers_of(result, peers) for result in timed)
+    if compared:
+        comparison = ["Fastest peer, ms", "Speed-up", "torch-graph, ms", "Speed-up"]
+    else:
+        comparison = ["`train`, ms", "Ratio"] if fed else []
+    header = ["Net (batch)", "ms", *comparison, "Peak GiB", "Set-up, s"]
     rows = [header, ["---"] + ["---:"] * (len(header) - 1)]
     speed_ups = []
     for result in timed:
@@ -103,9 +122,11 @@ def print_table(task: Task, results: list[Result], peers: Peers) -> None:
             best, graph = times[fastest], times["torch-graph"]
             speed_ups.append((best / ms, graph / ms))
             row += [f"{best:.4g} ({fastest})", f"{best / ms:.2f}x", f"{graph:.4g}", f"{graph / ms:.2f}x"]
+        elif fed:
+            row += [f"{result['train_ms']:.4g}", f"{result['train_ms'] / ms:.2f}"]
         rows.append(row + [f"{result['peak_bytes'] / 2**30:.3f}", f"{result['setup_ms'] / 1000:.1f}"])
     if speed_ups:
-        best, graph = map(statistics.geometric_mean, zip(*speed_ups))
+        best, graph = map(statistics.geometric_mean, zip(*speed_ups, strict=True))
         rows.append([f"Geometric mean of {len(timed)}", "", "", f"{best:.2f}x", "", f"{graph:.2f}x", "", ""])
 
     print(f"### {task.title}" + (f" ({timed[0]['device']})" if timed else "") + "\n")
@@ -121,7 +142,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=HERE.parent / "build/bin/caffeine")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, help="default: all for the GPU, or train-cpu without one")
-    parser.add_argument("--nets", nargs="+", choices=NETS, help="default: all that the peers were timed on")
+    parser.add_argument("--nets", nargs="+", choices=[*NETS, *FAMILIES], help="default: all")
     parser.add_argument("--gpu", type=int, default=0)
     parser.add_argument("--save", type=Path, metavar="FILE", help="write the raw results there, as JSON")
     parser.add_argument("--no-kernels", action="store_true", help="leave out kernel_benchmark")
@@ -137,8 +158,11 @@ def main() -> int:
     peers = read_peers()
     results: dict[str, list[Result]] = {}
     for name in arguments.tasks or (GPU_TASKS if has_gpu(arguments.binary) else CPU_TASKS):
-        nets = arguments.nets or TASKS[name].nets
-        results[name] = [measure(arguments.binary, name, net, arguments.gpu) for net in nets]
+        nets = [net for net in TASKS[name].nets if not arguments.nets or net in arguments.nets]
+        results[name] = []
+        for net in nets:
+            with tempfile.TemporaryDirectory() as folder:
+                results[name].append(measure(arguments.binary, name, net, arguments.gpu, Path(folder)))
         print_table(TASKS[name], results[name], peers)
         if arguments.save:
             arguments.save.write_text(json.dumps(results, indent=1) + "\n")

@@ -16,7 +16,8 @@ foreach(part core io data runtime ops layers net solver tools)
   endif()
   add_executable(${part}_test ${sources})
   target_link_libraries(${part}_test PRIVATE test_support)
-  gtest_discover_tests(${part}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  gtest_discover_tests(${part}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       PROPERTIES ENVIRONMENT GOMP_SPINCOUNT=10000)
 endforeach()
 add_dependencies(tools_test caffeine_cli conformance)
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Trains LeNet on Fashion-MNIST, or on other IDX files of the same names and sizes.
+# Trains LeNet, or with NET=resnet a residual net, on Fashion-MNIST or other IDX files of the same
+# names and sizes.
 # FLAGS holds more flags for `caffeine train`: FLAGS="--precision bf16 --seed 1".
 set -euo pipefail
 
@@ -9,7 +10,14 @@ die() { echo "run.sh: $1" >&2; exit 1; }
 example=$(dirname "$(realpath "$0")")
 caffeine=$(realpath "$(command -v "$1")") || die "$1 is not a program"
 idx=$(realpath -m "${3:-/usr/share/datasets/fashion-mnist}")
-least_accuracy=0.89
+net=${NET:-lenet}
+case $net in
+  lenet) least_accuracy=0.89 ;;
+  resnet) least_accuracy=0.93 ;;
+  *) die "NET is $net; expected lenet or resnet" ;;
+esac
+# Threads that spin for long at barriers crawl when another program takes a core.
+export GOMP_SPINCOUNT=${GOMP_SPINCOUNT:-10000}
 mkdir -p "$2"
 cd "$2"
 
@@ -35,16 +43,16 @@ convert train train_lmdb
 convert t10k test_lmdb
 
 # Copied only if absent or older, so that edits made here survive.
-[[ $example -ef . ]] || cp -u "$example"/{lenet,solver}.prototxt .
+[[ $example -ef . ]] || cp -u "$example/$net"{,_solver}.prototxt .
 read -ra flags <<<"${FLAGS:-}"
 [[ $("$caffeine" device_query 2>&1) == *"Device id"* || ${FLAGS:-} == *-gpu* ]] || flags+=(--cpu)
 touch started
-"$caffeine" train --solver solver.prototxt --progress "${flags[@]}"
+"$caffeine" train --solver "${net}_solver.prototxt" --progress "${flags[@]}"
 
 weights=$(find . -maxdepth 1 -name '*.caffemodel' -newer started | sort -V | tail -n 1)
 rm started
 [[ $weights ]] || die "training wrote no weights"
-"$caffeine" test --model lenet.prototxt --weights "$weights" --iterations 100 2>test.log ||
+"$caffeine" test --model "$net.prototxt" --weights "$weights" --iterations 100 2>test.log ||
   die "$(tail -n 1 test.log)"
 accuracy=$(sed -n 's/.*\] accuracy = //p' test.log)
 echo "Test accuracy over 10,000 images: $accuracy (weights: $(realpath "$weights"))"

@@ -21,15 +21,15 @@ constexpr int64_t kMaxRecords = 100'000'000;  // so that keys of eight digits ke
 class IdxFile {
  public:
   // zlib reads a file that is not gzipped as it is.
-  IdxFile(const std::string& name, uint32_t axes, const char* contents)
+  IdxFile(const std::string& name, uint32_t axes, uint32_t most_axes, const char* contents)
       : name_(name), file_(gzopen(name.c_str(), "rbe"), gzclose) {
     if (!file_) io::fail_system(name, "read", errno);
     constexpr uint32_t kUnsignedBytes = 0x0800;
     const uint32_t magic = read_number();
-    require(magic == kUnsignedBytes + axes,
+    require(magic >= kUnsignedBytes + axes && magic <= kUnsignedBytes + most_axes,
             "{}: the file starts with {:#010x}; expected {:#010x}, as in an IDX file of {}", name,
             magic, kUnsignedBytes + axes, contents);
-    while (shape_.size() < axes) shape_.push_back(read_number());
+    while (shape_.size() < magic - kUnsignedBytes) shape_.push_back(read_number());
   }
 
   const Shape& shape() const { return shape_; }
@@ -70,15 +70,17 @@ class IdxFile {
 
 int64_t convert_idx(const std::string& images, const std::string& labels,
                     const std::string& database) {
-  IdxFile image_file(images, 3, "images");
-  IdxFile label_file(labels, 1, "labels");
+  IdxFile image_file(images, 3, 4, "images");
+  IdxFile label_file(labels, 1, 1, "labels");
   const int64_t count = image_file.shape()[0];
   require(count == label_file.shape()[0], "{} has {} images but {} has {} labels", images, count,
           labels, label_file.shape()[0]);
   require(count > 0 && count <= kMaxRecords, "{}: the file has {} images; expected 1 to {}", images,
           count, kMaxRecords);
-  const ImageSize size = at(
-      images, [&] { return ImageSize::checked(1, image_file.shape()[1], image_file.shape()[2]); });
+  Shape sizes = image_file.shape();
+  if (sizes.size() == 3) sizes.insert(sizes.begin() + 1, 1);
+  const ImageSize size =
+      at(images, [&] { return ImageSize::checked(sizes[1], sizes[2], sizes[3]); });
 
   Datum datum;
   datum.set_channels(size.channels);

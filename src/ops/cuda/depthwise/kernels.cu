@@ -1,169 +1,19 @@
-#include "ops/cuda/depthwise/plan.hpp"
+#include "ops/cuda/depthwise/strips.cuh"
 #include "ops/cuda/tiles/dispatch.cuh"
-#include "ops/cuda/tiles/sink_writer.cuh"
 
 namespace caffeine::ops::depthwise {
 namespace {
 
 using namespace tiles;
 
-constexpr int kTaps = kSide * kSide;
-constexpr int kPrefetchRows = 3;  // how far ahead L2 is asked for rows
-template <class T>
-constexpr int kChannels = kThreadBytes / sizeof(T);
-template <class T>
-using Values = Vec<float, kChannels<T>>;
-template <class T, SinkKind kKind>
-using Writer = SinkWriter<T, kChannels<T>, kKind>;
-
-struct Images {
-  Rows pixels;
-  int height;
-  int width;
-};
-
-struct Arguments {
-  Plan plan;
-  int channels;
-  Images source;
-  Images tiled;  // has pixels only in the weights pass
-  int top;       // the padding of the source
-  int left;
-  const void* weights;
-  bool flipped;
-  SinkView sink;
-  float* partials;
-};
-
-struct Strip {
-  int item;
-  int first_row;
-  int end_row;
-  int column;
-};
-
-template <class T>
-__device__ __forceinline__ int first_channel(const Plan& plan) {
-  return blockIdx.x * plan.lanes * kChannels<T>;
-}
-
-template <class T>
-__device__ __forceinline__ int own_channel(const Plan& plan) {
-  return first_channel<T>(plan) + threadIdx.x % plan.lanes * kChannels<T>;
-}
-
-template <class Action>
-__device__ __forceinline__ void for_own_strips(const Plan& plan, Action action) {
-  for (int index = blockIdx.y * plan.slots + threadIdx.x / plan.lanes; index < plan.strips;
-       index += gridDim.y * plan.slots) {
-    const auto [band, across] = plan.across.divide(index);
-    const auto [item, down] = plan.down.divide(band);
-    const int row = down * plan.strip_rows;
-    action(Strip{item, row, min(row + plan.strip_rows, plan.rows), across * kStripWidth});
-  }
-}
-
-// Goes down a few columns of an image, kRows at a time, and loads one turn ahead of its caller. It
-// gives zeros outside the image, and outside the rows that it is told to read.
-template <class T, int kRows, int kColumns>
-class Slider {
- public:
-  __device__ __forceinline__ Slider(const Images& images, int item, int row, int column,
-                                    int channel, int first_row, int end_row)
-      : images_(images),
-        row_(row - max(first_row, 0)),
-        rows_(max(min(end_row, images.height) - max(first_row, 0), 0)),
-        offset_(((item * images.height + row) * images.width + column) * images.pixels.pitch +
-                channel) {
-    for (int j = 0; j < kColumns; ++j) {
-      inside_[j] = static_cast<unsigned>(column + j) < images.width;
-    }
-    // Threads that share a sector ask for different columns; the next strips, for the outer ones.
-    const int own = kColumns == 2 ? threadIdx.x % 2 : 1 + threadIdx.x % (kColumns == 4 ? 2 : 4);
-    const bool asks = static_cast<unsigned>(column + own) < images.width;
-    prefetching_rows_ = asks ? max(static_cast<int>(rows_) - kPrefetchRows, 0) : 0;
-    to_prefetched_ = (kPrefetchRows * images.width + own) * images.pixels.pitch;
-    load_next();
-  }
-
-  __device__ __forceinline__ void take(Values<T> (&to)[kRows][kColumns]) {
-    for (int i = 0; i < kRows; ++i) {
-      for (int j = 0; j < kColumns; ++j) to[i][j] = next_[i][j].values();
-    }
-    load_next();
-  }
-
- private:
-  __device__ __forceinline__ void load_next() {
-    const int pitch = images_.pixels.pitch;
-    const T* data = static_cast<const T*>(images_.pixels.data);
-    for (int i = 0; i < kRows; ++i) {
-      for (int j = 0; j < kColumns; ++j) {
-        next_[i][j] = {};
-        if (row_ < rows_ && inside_[j]) {
-          next_[i][j] = Words<T, kChannels<T>>::at(data + (offset_ + j * pitch));
-        }
-      }
-      if (row_ < prefetching_rows_) prefetch_to_l2(data + (offset_ + to_prefetched_));
-      ++row_;
-      offset_ += images_.width * pitch;
-    }
-  }
-
-  const Images& images_;
-  unsigned row_;  // from the first that is read
-  unsigned rows_;
-  int offset_;
-  unsigned prefetching_rows_;  // those that have another to ask for
-  int to_prefetched_;
-  bool inside_[kColumns];
-  Words<T, kChannels<T>> next_[kRows][kColumns];
-};
-
-// A turn takes the last rows of one window, which are also rows of the windows below it.
-template <class T, int kStride>
-struct Windows {
-  static constexpr int kColumns = (kStripWidth - 1) * kStride + kSide;
-  static constexpr int kBelow = (kSide - 1) / kStride;
-  using Turn = Values<T>[kStride][kColumns];
-
-  __device__ __forceinline__ static Slider<T, kStride, kColumns> slider(const Arguments& arguments,
-                                                                        const Strip& strip,
-                                                                        int channel) {
-    const int first = strip.first_row * kStride - arguments.top;
-    return {arguments.source,
-            strip.item,
-            first + kSide - (kBelow + 1) * kStride,
-            strip.column * kStride - arguments.left,
-            channel,
-            first,
-            (strip.end_row - 1) * kStride - arguments.top + kSide};
-  }
-
-  // Calls action(windows below, column in the strip, tap, value) for each use of a turn's values.
-  template <class Action>
-  __device__ __forceinline__ static void for_each_use(const Turn& turn, Action action) {
-#pragma unroll
-    for (int use = 0; use < (kBelow + 1) * kStride * kStripWidth * kSide; ++use) {
-      const int tap_column = use % kSide;
-      const int column = use / kSide % kStripWidth;
-      const int row = use / kSide / kStripWidth % kStride;
-      const int below = use / kSide / kStripWidth / kStride;
-      const int tap_row = kSide - (below + 1) * kStride + row;
-      if (tap_row < 0) continue;
-      action(below, column, tap_row * kSide + tap_column, turn[row][column * kStride + tap_column]);
-    }
-  }
-};
-
 template <class T>
 __device__ __forceinline__ void load_weights(Values<T> (&to)[kTaps], const Arguments& arguments,
                                              int channel) {
   constexpr int V = kChannels<T>;
-  Values<T> stored[kTaps];  // [channel][tap], V at a time
+  const int first = min(channel, arguments.channels - V) * kTaps;  // idle threads come here too
+  Values<T> stored[kTaps];                                         // [channel][tap], V at a time
   for (int i = 0; i < kTaps; ++i) {
-    stored[i] = Words<T, V>::at(static_cast<const T*>(arguments.weights) + channel * kTaps + i * V)
-                    .values();
+    stored[i] = Words<T, V>::at(static_cast<const T*>(arguments.weights) + first + i * V).values();
   }
   const auto at = [&](int index) { return stored[index / V][index % V]; };
 #pragma unroll
@@ -228,12 +78,13 @@ __global__ void __launch_bounds__(kMostThreads, 2)
   using Window = Windows<T, kStride>;
   const Plan& plan = arguments.plan;
   const int channel = own_channel<T>(plan);
-  await_inputs();
-
+  if (!arguments.early_parameters) await_inputs();
+  Values<T> weights[kTaps];
+  load_weights<T>(weights, arguments, channel);
   Writer<T, kKind> writer(arguments.sink, channel);
+  if (arguments.early_parameters) await_inputs();
+
   if (writer.active()) {
-    Values<T> weights[kTaps];
-    load_weights<T>(weights, arguments, channel);
     if (sizeof(T) == 4 && writer.does(kTakesMoments)) {
       writer.choose_pivot(typical_result<T>(weights, arguments.source, channel),
                           blockIdx.y == 0 && threadIdx.x < plan.lanes);
@@ -270,12 +121,13 @@ __global__ void __launch_bounds__(kMostThreads, 2)
   const int channel = own_channel<T>(plan);
   const int top = first_pair_start(arguments.top);
   const int left = first_pair_start(arguments.left);
-  await_inputs();
-
+  if (!arguments.early_parameters) await_inputs();
+  Values<T> w[kTaps];
+  load_weights<T>(w, arguments, channel);
   Writer<T, kKind> writer(arguments.sink, channel);
+  if (arguments.early_parameters) await_inputs();
+
   if (writer.active()) {
-    Values<T> w[kTaps];
-    load_weights<T>(w, arguments, channel);
     for_own_strips(plan, [&](const Strip& strip) {
       const int first = strip.first_row + (top + arguments.top - 1) / 2;
       Slider<T, 1, 2> slider(arguments.source, strip.item, first,
@@ -381,8 +233,10 @@ LaunchShape shape_of(const Plan& plan, int totals) {
 
 }  // namespace
 
-void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan) {
+void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan,
+                        bool early_parameters) {
   Arguments arguments = arguments_for(task, plan);
+  arguments.early_parameters = early_parameters && is_captured(stream);
   arguments.weights = task.w.data();
   arguments.sink = view_of(task.sink);
   with_type(task.x.type, [&]<class T>(T) {

@@ -29,7 +29,8 @@ struct Plan {
 // In the data pass of stride 2, a pair starts where one tap alone reaches. Where the first does:
 constexpr int first_pair_start(int64_t pad) { return pad % 2 == 0 ? -1 : 0; }
 
-void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan);
+void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan,
+                        bool early_parameters);
 // Writes one part of the partials for each worker.
 void launch_weights(const Stream& stream, const ConvTask& task, const Plan& plan,
                     const Tensor& partials);

@@ -51,12 +51,13 @@ double estimate(const Plan& plan) {
 
 void emit(Program& program, const ConvTask& task, const Plan& plan) {
   if (task.pass != ConvPass::weights) {
+    const bool early = come_early({task.w, task.sink.bias, task.sink.center}, program, task);
     program.add(Step{"depthwise convolution", task.access(),
-                     [=](const Stream& stream) { launch_convolution(stream, task, plan); },
+                     [=](const Stream& stream) { launch_convolution(stream, task, plan, early); },
                      task.flops()});
     return;
   }
-  const Tensor partials = make_partials(program, plan.workers, task.w);
+  const Tensor partials = make_partials(program, plan.workers, task.w, 1);
   program.add(Step{"depthwise convolution",
                    {{task.x, task.y}, {partials}},
                    [=](const Stream& stream) { launch_weights(stream, task, plan, partials); },

@@ -1,7 +1,6 @@
-#include "ops/cuda/direct_conv/plan.hpp"
+#include "ops/cuda/direct_conv/staging.cuh"
 #include "ops/cuda/tiles/dispatch.cuh"
 #include "ops/cuda/tiles/sink_writer.cuh"
-#include "ops/cuda/tiles/staging.cuh"
 #include "ops/cuda/tiles/warp_tile.cuh"
 
 namespace caffeine::ops::direct_conv {
@@ -14,89 +13,9 @@ struct Arguments {
   Rows source;
   Rows other;  // the filters, or y in the weights pass
   SinkView sink;
+  bool early_weights;
   float* partials;
 };
-
-// The block's tile for one stage of its pipeline.
-struct Tile {
-  int item;
-  int top;
-  int left;
-  int height;  // of the part inside the image
-  int width;
-  int first_pixel;
-
-  __device__ __forceinline__ Tile(const Tiling& tiling, int stage) {
-    const auto [strip, column] = tiling.across.divide(blockIdx.y + stage * gridDim.y);
-    const auto [image, row] = tiling.down.divide(strip);
-    item = image;
-    top = row * tiling.height;
-    left = column * tiling.width.value();
-    height = min(tiling.height, tiling.image_height - top);
-    width = tiling.image_width - left;
-    first_pixel = (item * tiling.image_height + top) * tiling.image_width + left;
-  }
-
-  // In the whole batch; -1 past the end of the tile or of the image.
-  __device__ __forceinline__ int pixel(const Tiling& tiling, int index) const {
-    const auto [row, column] = tiling.width.divide(index);
-    const int in_batch = first_pixel + row * tiling.image_width + column;
-    return row < height && column < width ? in_batch : -1;
-  }
-};
-
-__device__ __forceinline__ int own_tiles(const Tiling& tiling) {
-  return (tiling.count - blockIdx.y + gridDim.y - 1) / gridDim.y;
-}
-
-// An index past the end gets the first one's offset, so that it reads what has been written.
-__device__ __forceinline__ int offset_of_pixel(const Plan& plan, int index) {
-  const auto [row, column] = plan.tiling.width.divide(index < plan.tiling.pixels() ? index : 0);
-  return row * plan.patch.row_bytes + column * plan.patch.pixel_bytes;
-}
-
-template <class T>
-__device__ __forceinline__ int offset_of_element(const Window& window, int index) {
-  const auto [tap, channel] = window.channels.divide(index < window.elements ? index : 0);
-  const auto [row, column] = window.width.divide(tap);
-  return window.first_tap + row * window.row_step + column * window.column_step +
-         channel * static_cast<int>(sizeof(T));
-}
-
-template <class T>
-__device__ __forceinline__ void copy_patch(int to, const Patch& patch, const Rows& source,
-                                           const Tile& tile) {
-  const int top = tile.top - patch.top;
-  const int left = tile.left - patch.left;
-  const int corner = (tile.item * patch.image_height + top) * patch.image_width + left;
-#pragma unroll 2
-  for (int i = threadIdx.x; i < patch.height * patch.row_chunks.value(); i += blockDim.x) {
-    const auto [row, in_row] = patch.row_chunks.divide(i);
-    const auto [column, chunk] = patch.pixel_chunks.divide(in_row);
-    const bool inside = static_cast<unsigned>(top + row) < patch.image_height &&
-                        static_cast<unsigned>(left + column) < patch.image_width;
-    const unsigned pixel = corner + row * patch.image_width + column;
-    copy_async(to + row * patch.row_bytes + column * patch.pixel_bytes + chunk * kChunkBytes,
-               static_cast<const T*>(source.data) + (pixel * source.pitch + chunk * kChunk<T>),
-               inside);
-  }
-}
-
-template <class T, bool kDataPass>
-__device__ __forceinline__ void copy_filters(const Plan& plan, const T* w, int first_column) {
-  const Window& window = plan.window;
-  const int columns = plan.columns - first_column;
-  if constexpr (kDataPass) {
-    copy_lines(plan.panel_place, plan.panel, plan.panel.lines, w + first_column, columns,
-               [&](int element) {
-                 const auto [tap, filter] = window.channels.divide(element);
-                 return tap < window.taps ? (filter * window.taps + tap) * plan.columns : -1;
-               });
-  } else {
-    copy_panel<false>(plan.panel_place, plan.panel, w + first_column * window.elements,
-                      window.elements, columns, window.elements);
-  }
-}
 
 template <class T, bool kDataPass, SinkKind kKind, int kRows, int kColumns>
 __global__ void __launch_bounds__(kMostWarps* kWarpThreads, 1)
@@ -111,13 +30,14 @@ __global__ void __launch_bounds__(kMostWarps* kWarpThreads, 1)
   for (int i = threadIdx.x; i < 2 * plan.steps; i += blockDim.x) {
     chunk_offsets[i] = offset_of_element<T>(plan.window, i * kChunk<T>);
   }
-  const int tiles = own_tiles(plan.tiling);
-  await_inputs();
-
+  const int tiles = own_tiles(plan);
+  if (!arguments.early_weights) await_inputs();
   copy_filters<T, kDataPass>(plan, static_cast<const T*>(arguments.other.data), first_column);
+  if (arguments.early_weights) await_inputs();
+
   const auto pipeline = start_pipeline<kPatchBuffers>(tiles, [&](int stage, int buffer) {
-    copy_patch<T>(plan.patch_place + buffer * plan.buffer_bytes, plan.patch, arguments.source,
-                  {plan.tiling, stage});
+    copy_patch<T>(plan, buffer, arguments.source, {plan.tiling, stage},
+                  !kDataPass && plan.window.thin());
   });
   SinkWriter<T, kChannelPack, kKind> writer(arguments.sink, first_column + product.own_column());
   pipeline.run([&](int stage, int buffer) {
@@ -138,8 +58,8 @@ template <class T, int kRows, int kColumns>
 __global__ void __launch_bounds__(kMostWarps* kWarpThreads, 1)
     correlate(const __grid_constant__ Arguments arguments) {
   const Plan& plan = arguments.plan;
-  const int first_column = blockIdx.x % plan.column_blocks * kColumns;
-  const int first_row = blockIdx.x / plan.column_blocks * plan.team.rows();
+  const int first_column = plan.column_blocks.divide(blockIdx.x).remainder * kColumns;
+  const int first_row = plan.column_blocks.divide(blockIdx.x).quotient * plan.team.rows();
   WarpTile<T, kRows, kColumns> product(plan.team, plan.steps);
   const Operand<T, Side::left, true, kRows> elements([&](int row) {
     return offset_of_element<T>(plan.window, first_row + product.first_row() + row);
@@ -149,17 +69,19 @@ __global__ void __launch_bounds__(kMostWarps* kWarpThreads, 1)
   for (int i = threadIdx.x; i < plan.panel.lines; i += blockDim.x) {
     pixel_offsets[i] = offset_of_pixel(plan, i);
   }
-  const int tiles = own_tiles(plan.tiling);
+  const int tiles = own_tiles(plan);
+  for (int buffer = 0; buffer < min(tiles, kWeightsBuffers); ++buffer) {
+    clear_tail(plan.panel_place + buffer * plan.buffer_bytes, plan.panel, plan.tiling.pixels());
+  }
   await_inputs();
 
   const auto pipeline = start_pipeline<kWeightsBuffers>(tiles, [&](int stage, int buffer) {
     const Tile tile(plan.tiling, stage);
-    const Rows& y = arguments.other;
-    copy_lines(plan.panel_place + buffer * plan.buffer_bytes, plan.panel, plan.panel.lines,
-               static_cast<const T*>(y.data) + first_column, plan.columns - first_column,
-               [&](int index) { return tile.pixel(plan.tiling, index) * y.pitch; });
-    copy_patch<T>(plan.patch_place + buffer * plan.buffer_bytes, plan.patch, arguments.source,
-                  tile);
+    const Image<T> y = image_of<T>(arguments.other, tile.item, plan.tiling.image_height,
+                                   plan.tiling.image_width, first_column, plan.columns);
+    copy_box<kChunkBytes>(plan.panel_place + buffer * plan.buffer_bytes, plan.panel_box, y,
+                          tile.top, tile.left);
+    copy_patch<T>(plan, buffer, arguments.source, tile, plan.window.thin());
   });
   product.clear();
   pipeline.run([&](int, int buffer) {
@@ -170,10 +92,15 @@ __global__ void __launch_bounds__(kMostWarps* kWarpThreads, 1)
   });
 
   __syncthreads();  // the buffers become scratch
-  const int rows = plan.window.elements;
-  PlainWriter<float> writer{arguments.partials + int64_t{blockIdx.y} * rows * plan.columns,
-                            plan.columns, plan.columns, first_column + product.own_column()};
-  product.drain(0, writer, [&](int row) { return first_row + row < rows ? first_row + row : -1; });
+  const Window& window = plan.window;
+  const int row_elements = window.filter_width * window.channels.value();
+  const int64_t part = window.filter_height * row_elements * plan.columns;
+  PlainWriter<float> writer{arguments.partials + blockIdx.y * part, plan.columns, plan.columns,
+                            first_column + product.own_column()};
+  product.drain(0, writer, [&](int index) {
+    const auto [row, in_row] = window.row_elements.divide(first_row + index);
+    return row < window.filter_height && in_row < row_elements ? row * row_elements + in_row : -1;
+  });
 }
 
 template <class T, bool kDataPass, SinkKind kKind, TileShape kTile>
@@ -191,20 +118,22 @@ auto convolution_for(TileShape tile, const Sink& sink) {
 }
 
 LaunchShape shape_of(const Plan& plan) {
-  return {dim3(plan.row_blocks * plan.column_blocks, plan.workers), dim3(plan.team.threads()),
-          static_cast<size_t>(plan.shared_bytes)};
+  return {dim3(plan.row_blocks * plan.column_blocks.value(), plan.workers.value()),
+          dim3(plan.team.threads()), static_cast<size_t>(plan.shared_bytes)};
 }
 
 }  // namespace
 
-void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan) {
+void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan,
+                        bool early_weights) {
   const bool data_pass = task.pass == ConvPass::data;
   const auto kernel = with_type(task.x.type, [&]<class T>(T) {
     return data_pass ? convolution_for<T, true>(plan.team.tile, task.sink)
                      : convolution_for<T, false>(plan.team.tile, task.sink);
   });
   launch_kernel(stream, kernel, shape_of(plan),
-                {plan, rows_of(data_pass ? task.y : task.x), rows_of(task.w), view_of(task.sink)});
+                {plan, rows_of(data_pass ? task.y : task.x), rows_of(task.w), view_of(task.sink),
+                 early_weights && is_captured(stream)});
 }
 
 void launch_weights(const Stream& stream, const ConvTask& task, const Plan& plan,
@@ -213,8 +142,9 @@ void launch_weights(const Stream& stream, const ConvTask& task, const Plan& plan
     return plan.team.tile == kTallTile ? correlate<T, kTallTile.rows, kTallTile.columns>
                                        : correlate<T, kSquareTile.rows, kSquareTile.columns>;
   });
-  launch_kernel(stream, kernel, shape_of(plan),
-                {plan, rows_of(task.x), rows_of(task.y), {}, partials.mutable_data<float>()});
+  launch_kernel(
+      stream, kernel, shape_of(plan),
+      {plan, rows_of(task.x), rows_of(task.y), {}, false, partials.mutable_data<float>()});
 }
 
 }  // namespace caffeine::ops::direct_conv

@@ -23,13 +23,15 @@ class Planner {
         source_(flipped_ ? task.y : task.x),
         tiled_(flipped_ ? task.x : task.y),
         size_(static_cast<int>(size_of(task.x.type))),
-        elements_(static_cast<int>(task.w.positions() * source_.channels())) {}
+        thin_(!flipped_ && task.real_channels <= kThinChannels && task.dilation[1] == 1),
+        paired_(thin_ && size_ == 2),
+        channels_(thin_ ? kThinChannels : static_cast<int>(source_.channels())),
+        window_width_(static_cast<int>(round_up(task.w.shape[3], paired_ ? 2 : 1))),
+        elements_(static_cast<int>(task.w.shape[2]) * window_width_ * channels_) {}
 
   std::optional<EstimatedPlan> best_for(const Team& team) const {
-    const int64_t rows = weights_ ? elements_ : tiled_.positions();
-    if (even_workers(ceil_div(rows, team.tile.rows), team.row_warps) < team.row_warps && weights_) {
-      return {};
-    }
+    const int64_t window_warps = ceil_div(elements_, team.tile.rows);
+    if (weights_ && even_workers(window_warps, team.row_warps) < team.row_warps) return {};
     std::optional<EstimatedPlan> best;
     const int most_width = even_workers(tiled_.shape[3], kWidestTile);
     for (const int pixels : weights_ ? std::vector{64, 128, 256, 512} : std::vector{team.rows()}) {
@@ -66,41 +68,53 @@ class Planner {
 
   // Padded so that a tile's consecutive pixels fall in different banks, from row to row too.
   Patch make_patch(int height, int width) const {
-    const int chunks = static_cast<int>(source_.channels() * size_ / kChunkBytes);
-    const int pixel_pitch = chunks | (weights_ && size_ == 4 ? 2 : 1);
+    const int chunks = static_cast<int>(ceil_div(channels_ * size_, kChunkBytes));
+    const int pixel_pitch = chunks | (weights_ && size_ == 4 && !thin_ ? 2 : 1);
     const int row_pitch =
         width * pixel_pitch + static_cast<int>(round_up(reach(1) * pixel_pitch, kBankChunks));
-    return {static_cast<int>(source_.shape[2]),
+    const int copies = paired_ ? 2 : chunks;
+    return {{height + reach(0), Divisor((width + reach(1)) * copies), Divisor(copies),
+             row_pitch * kChunkBytes, pixel_pitch * kChunkBytes},
+            static_cast<int>(source_.shape[2]),
             static_cast<int>(source_.shape[3]),
             lead(0),
-            lead(1),
-            height + reach(0),
-            Divisor((width + reach(1)) * chunks),
-            Divisor(chunks),
-            row_pitch * kChunkBytes,
-            pixel_pitch * kChunkBytes};
+            lead(1)};
   }
 
-  Window make_window(const Patch& patch) const {
+  Window make_window(const Box& patch) const {
     const int sign = flipped_ ? -1 : 1;
     return {elements_,
-            static_cast<int>(task_.w.positions()),
-            Divisor(source_.channels()),
-            Divisor(task_.w.shape[3]),
+            Divisor(channels_),
+            Divisor(window_width_),
+            Divisor(window_width_ * channels_),
+            static_cast<int>(task_.w.shape[2]),
+            static_cast<int>(task_.w.shape[3]),
+            static_cast<int>(task_.w.channels()),
             flipped_ ? reach(0) * patch.row_bytes + reach(1) * patch.pixel_bytes : 0,
             sign * static_cast<int>(task_.dilation[0]) * patch.row_bytes,
             sign * static_cast<int>(task_.dilation[1]) * patch.pixel_bytes};
   }
 
+  Box make_panel_box(const Panel& panel, int height, int width) const {
+    const int chunks = panel.chunks.value();
+    if (weights_) {
+      return {height, Divisor(width * chunks), panel.chunks, width * panel.pitch, panel.pitch};
+    }
+    if (thin_) return {.row_chunks = Divisor(paired_ ? 2 * chunks : chunks)};
+    return {channels_, Divisor(task_.w.positions() * chunks), panel.chunks, panel.pitch,
+            channels_ * panel.pitch};
+  }
+
   Plan shape_plan(const Team& team, int height, int width) const {
     Plan plan{team, make_tiling(height, width), make_patch(height, width)};
-    plan.window = make_window(plan.patch);
+    plan.window = make_window(plan.patch.box);
     plan.columns = static_cast<int>(tiled_.channels());
     plan.steps = ceil_div((weights_ ? height * width : elements_) * size_, kStepBytes);
     const int depth = plan.steps * kStepBytes / size_;
     plan.panel = {team.tile.columns, depth, size_, task_.pass != ConvPass::forward};
+    plan.panel_box = make_panel_box(plan.panel, height, width);
     plan.row_blocks = weights_ ? ceil_div(elements_, team.rows()) : 1;
-    plan.column_blocks = ceil_div(plan.columns, team.tile.columns);
+    plan.column_blocks = Divisor(ceil_div(plan.columns, team.tile.columns));
     plan.panel_place = round_up((weights_ ? depth : 2 * plan.steps) * sizeof(int), 128);
     plan.patch_place = plan.panel_place + plan.panel.bytes();
     plan.buffer_bytes = plan.patch.bytes() + (weights_ ? plan.panel.bytes() : 0);
@@ -108,9 +122,11 @@ class Planner {
   }
 
   void share_out(Plan& plan, int blocks_a_multiprocessor) const {
-    plan.workers = even_workers(plan.tiling.count, blocks_a_multiprocessor * gpu_.multiprocessors /
-                                                       (plan.row_blocks * plan.column_blocks));
-    const int buffers = std::min<int>(ceil_div(plan.tiling.count, plan.workers),
+    const int workers =
+        even_workers(plan.tiling.count, blocks_a_multiprocessor * gpu_.multiprocessors /
+                                            (plan.row_blocks * plan.column_blocks.value()));
+    plan.workers = Divisor(workers);
+    const int buffers = std::min<int>(ceil_div(plan.tiling.count, workers),
                                       weights_ ? kWeightsBuffers : kPatchBuffers);
     const int end = (weights_ ? plan.panel_place : plan.patch_place) + buffers * plan.buffer_bytes;
     // With one drain only, its scratch can lie over the rest.
@@ -128,24 +144,28 @@ class Planner {
     }
   }
 
+  // Its constants are the cycles that a block alone waits for each tile, as measured on an H100.
   double estimate(const Plan& plan, int most_together) const {
     const Team& team = plan.team;
-    const int64_t grid = int64_t{plan.workers} * plan.row_blocks * plan.column_blocks;
+    const int64_t grid =
+        int64_t{plan.workers.value()} * plan.row_blocks * plan.column_blocks.value();
     const double blocks = ceil_div(grid, gpu_.multiprocessors);
     const double together = std::min<double>(blocks, most_together);
-    const double tiles = ceil_div(plan.tiling.count, plan.workers);
+    const double tiles = ceil_div(plan.tiling.count, plan.workers.value());
     const double panel = plan.panel.lines * plan.panel.chunks.value() * kChunkBytes;
-    const double patch = plan.patch.height * plan.patch.row_chunks.value() * kChunkBytes;
+    const double patch = plan.patch.box.rows * plan.patch.box.row_chunks.value() * kChunkBytes;
     const double staging = (patch + (weights_ ? panel : 0)) / kBytesPerCycle;
     // Four schedulers take whole warps, and one warp alone leaves its scheduler half idle.
     const double turns = std::max<double>(ceil_div(together * team.warps(), 4), 1.5) / together;
     const double multiplying =
         4 * turns * ceil_div(plan.steps, team.depth_warps) * step_cycles(team.tile);
-    const double waiting = (weights_ ? 200 : 600) / together;
-    const double tile = multiplying + staging / 2 + waiting + (weights_ ? 0 : drain_cycles(team));
-    const double sharing_result = 2.0 * team.rows() * team.tile.columns * 4 / kBytesPerCycle;
-    const double once = weights_ ? drain_cycles(team) + sharing_result : panel / kBytesPerCycle;
-    return blocks * (once + staging / 2 + tiles * std::max(tile, staging));
+    if (weights_) {
+      const double sharing_result = 2.0 * team.rows() * team.tile.columns * 4 / kBytesPerCycle;
+      return blocks * (tiles * (multiplying + staging + 900 / together) + drain_cycles(team) +
+                       sharing_result);
+    }
+    const double tile = multiplying + staging / 2 + 600 / together + drain_cycles(team);
+    return blocks * (panel / kBytesPerCycle + staging / 2 + tiles * std::max(tile, staging));
   }
 
   const ConvTask& task_;
@@ -155,6 +175,10 @@ class Planner {
   const Tensor& source_;
   const Tensor& tiled_;
   int size_;
+  bool thin_;
+  bool paired_;
+  int channels_;  // that are staged
+  int window_width_;
   int elements_;
 };
 

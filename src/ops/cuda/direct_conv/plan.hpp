@@ -15,6 +15,9 @@ namespace caffeine::ops::direct_conv {
 inline constexpr tiles::TileShape kTallTile{64, 32};  // has registers only for kActivationSink
 inline constexpr tiles::TileShape kSquareTile{32, 32};
 inline constexpr tiles::TileShape kNarrowTile{32, 16};  // not in the weights pass
+// An x with no more real channels is staged without the others. In 16 bits, a pixel's chunk then
+// also holds its right neighbour, and windows are widened by zeros to an even number of taps.
+inline constexpr int kThinChannels = 4;
 inline constexpr int kMostWarps = 16;
 inline constexpr int kPatchBuffers = 2;
 inline constexpr int kWeightsBuffers = 3;
@@ -32,30 +35,40 @@ struct Tiling {
   CAFFEINE_HD int pixels() const { return height * width.value(); }
 };
 
-// What a tile reads of the other images, as it lies in shared memory.
-struct Patch {
-  int image_height;
-  int image_width;
-  int top;  // how far it starts before the tile
-  int left;
-  int height;
+// Rows of pixels of chunks, as they lie in shared memory.
+struct Box {
+  int rows;
   Divisor row_chunks;
   Divisor pixel_chunks;
   int row_bytes;
   int pixel_bytes;
+};
 
-  CAFFEINE_HD int bytes() const { return height * row_bytes; }
+// What a tile reads of the other images.
+struct Patch {
+  Box box;
+  int image_height;
+  int image_width;
+  int top;  // how far it starts before the tile
+  int left;
+
+  int bytes() const { return box.rows * box.row_bytes; }
 };
 
 // The elements of a window, [tap][channel], and their offsets in bytes from its corner in a patch.
 struct Window {
   int elements;
-  int taps;
   Divisor channels;
   Divisor width;
+  Divisor row_elements;
+  int filter_height;
+  int filter_width;
+  int filter_channels;  // more than `channels` if thin
   int first_tap;
   int row_step;
   int column_step;
+
+  CAFFEINE_HD bool thin() const { return channels.value() == kThinChannels; }
 };
 
 struct Plan {
@@ -66,9 +79,10 @@ struct Plan {
   int columns;         // the channels of the result, or the filters in the weights pass
   int steps;           // of the product for one tile
   tiles::Panel panel;  // the filters, or a tile of y in the weights pass
+  Box panel_box;       // how it is copied: as [filter][tap], or as [row][column]
   int row_blocks;      // 1 but in the weights pass
-  int column_blocks;
-  int workers;  // the blocks that share out the tiles, for each of those
+  Divisor column_blocks;
+  Divisor workers;  // the blocks that share out the tiles, for each of those
 
   // Places in shared memory. The table of offsets for the product's depth comes first.
   int panel_place;
@@ -86,7 +100,8 @@ struct EstimatedPlan {
 // The most promising plan for each team that fits the GPU.
 std::vector<EstimatedPlan> make_plans(const ConvTask& task, const GpuProperties& gpu);
 
-void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan);
+void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan,
+                        bool early_weights);
 // Writes one part of the partials for each worker.
 void launch_weights(const Stream& stream, const ConvTask& task, const Plan& plan,
                     const Tensor& partials);

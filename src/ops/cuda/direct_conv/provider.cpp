@@ -31,12 +31,14 @@ bool is_suitable(const ConvTask& task) {
 
 void emit(Program& program, const ConvTask& task, const Plan& plan) {
   if (task.pass != ConvPass::weights) {
+    const bool early = come_early({task.w}, program, task);
     program.add(Step{"direct convolution", task.access(),
-                     [=](const Stream& stream) { launch_convolution(stream, task, plan); },
+                     [=](const Stream& stream) { launch_convolution(stream, task, plan, early); },
                      task.flops()});
     return;
   }
-  const Tensor partials = make_partials(program, plan.workers, task.w);
+  const Tensor partials =
+      make_partials(program, plan.workers.value(), task.w, plan.window.channels.value());
   program.add(Step{"direct convolution",
                    {{task.x, task.y}, {partials}},
                    [=](const Stream& stream) { launch_weights(stream, task, plan, partials); },
@@ -51,9 +53,10 @@ Candidates candidates(const ConvTask& task, const Target& target) {
   Candidates result;
   for (const EstimatedPlan& each : make_plans(task, gpu_properties(target.device))) {
     const Plan& plan = each.plan;
-    result.push_back({fmt::format("{} tiles {}x{} workers {}", name_of(plan.team),
-                                  plan.tiling.height, plan.tiling.width.value(), plan.workers),
-                      each.cycles, [task, plan](Program& program) { emit(program, task, plan); }});
+    result.push_back(
+        {fmt::format("{} tiles {}x{} workers {}", name_of(plan.team), plan.tiling.height,
+                     plan.tiling.width.value(), plan.workers.value()),
+         each.cycles, [task, plan](Program& program) { emit(program, task, plan); }});
   }
   return result;
 }

@@ -15,6 +15,7 @@ struct Arguments {
   Rows left;
   Rows right;
   SinkView sink;
+  bool early_weights;
 };
 
 // Starts to copy the panel that begins at `outer` and `depth` of an operand.
@@ -48,15 +49,19 @@ __global__ void __launch_bounds__(kMostWarps* kWarpThreads, 2)
       outer_in<T, kLeftTransposed>(plan.left, tile.first_row()));
   const Operand<T, Side::right, kRightTransposed, kColumns> right(
       outer_in<T, kRightTransposed>(plan.right));
-  await_inputs();
+  const auto copy_right = [&](int stage, int buffer) {
+    copy_operand<T, kRightTransposed>(buffer * plan.stage_bytes() + plan.left.bytes(), plan.right,
+                                      arguments.right, first_column, plan.columns,
+                                      stage * plan.stage_depth, plan.depth);
+  };
+  if (!arguments.early_weights) await_inputs();
+  copy_right(0, 0);
+  if (arguments.early_weights) await_inputs();
 
   const auto pipeline = start_pipeline<kBuffers>(plan.stages, [&](int stage, int buffer) {
-    const int place = buffer * plan.stage_bytes();
-    const int depth = stage * plan.stage_depth;
-    copy_operand<T, kLeftTransposed>(place, plan.left, arguments.left, first_row, plan.rows, depth,
-                                     plan.depth);
-    copy_operand<T, kRightTransposed>(place + plan.left.bytes(), plan.right, arguments.right,
-                                      first_column, plan.columns, depth, plan.depth);
+    copy_operand<T, kLeftTransposed>(buffer * plan.stage_bytes(), plan.left, arguments.left,
+                                     first_row, plan.rows, stage * plan.stage_depth, plan.depth);
+    if (stage > 0) copy_right(stage, buffer);
   });
   auto writer = make_writer<T, kPass>(arguments.sink, first_column + tile.own_column());
   tile.clear();
@@ -80,7 +85,7 @@ auto kernel_for(TileShape tile) {
 
 }  // namespace
 
-void launch(const Stream& stream, const ConvTask& task, const Plan& plan) {
+void launch(const Stream& stream, const ConvTask& task, const Plan& plan, bool early_weights) {
   const auto kernel = with_type(task.x.type, [&]<class T>(T) {
     if (task.pass == ConvPass::forward) return kernel_for<T, ConvPass::forward>(plan.team.tile);
     return task.pass == ConvPass::data ? kernel_for<T, ConvPass::data>(plan.team.tile)
@@ -91,7 +96,8 @@ void launch(const Stream& stream, const ConvTask& task, const Plan& plan) {
                  dim3(plan.team.threads()),
                  static_cast<size_t>(plan.shared_bytes())},
                 {plan, rows_of(task.pass == ConvPass::forward ? task.x : task.y),
-                 rows_of(task.pass == ConvPass::weights ? task.x : task.w), view_of(task.sink)});
+                 rows_of(task.pass == ConvPass::weights ? task.x : task.w), view_of(task.sink),
+                 early_weights && is_captured(stream)});
 }
 
 }  // namespace caffeine::ops::tiled_gemm

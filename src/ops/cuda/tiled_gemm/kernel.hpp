@@ -10,7 +10,7 @@ namespace caffeine::ops::tiled_gemm {
 inline constexpr tiles::TileShape kSmallTile{16, 16};
 inline constexpr tiles::TileShape kLargeTile{32, 32};
 inline constexpr int kMostWarps = 8;
-inline constexpr int kBuffers = 4;
+inline constexpr int kBuffers = 3;
 
 constexpr bool left_is_transposed(ConvPass pass) { return pass == ConvPass::weights; }
 constexpr bool right_is_transposed(ConvPass pass) { return pass != ConvPass::forward; }
@@ -33,6 +33,6 @@ struct Plan {
   unsigned column_blocks() const { return ceil_div(columns, team.tile.columns); }
 };
 
-void launch(const Stream& stream, const ConvTask& task, const Plan& plan);
+void launch(const Stream& stream, const ConvTask& task, const Plan& plan, bool early_weights);
 
 }  // namespace caffeine::ops::tiled_gemm

@@ -10,7 +10,7 @@ using namespace tiles;
 constexpr double kMostCycles = 30'000;
 constexpr int kMostStreamingRows = 32;
 
-// As deep as lets all the depth be in flight at once, if that fits the budget.
+// One stage if that fits the budget, else a ring of the deepest that do.
 Plan make_plan(const ConvTask& task, const Team& team, int shared_budget) {
   Plan plan{.rows = static_cast<int>(task.result().pixels()),
             .columns = static_cast<int>(task.result().channels()),
@@ -18,7 +18,7 @@ Plan make_plan(const ConvTask& task, const Team& team, int shared_budget) {
   plan.depth = static_cast<int>(task.x.count() * task.y.channels() / task.result().count());
   const int size = static_cast<int>(size_of(task.x.type));
   const int round = team.depth_warps * kStepBytes / size;
-  const int rounds = std::min<int>(ceil_div(plan.depth, round * (kBuffers - 1)), 16);
+  const int rounds = std::min<int>(ceil_div(plan.depth, round), 64);
   for (plan.stage_depth = rounds * round;; plan.stage_depth -= round) {
     plan.stages = static_cast<int>(ceil_div(plan.depth, plan.stage_depth));
     plan.left = {team.rows(), plan.stage_depth, size, left_is_transposed(task.pass)};
@@ -40,6 +40,12 @@ double estimate(const Plan& plan, int size, const GpuProperties& gpu) {
          static_cast<double>(waves) * (1500 + 100.0 * plan.stages);
 }
 
+void emit(Program& program, const ConvTask& task, const Plan& plan) {
+  const bool early = come_early({task.w}, program, task);
+  program.add(Step{"tiled GEMM", task.access(),
+                   [=](const Stream& stream) { launch(stream, task, plan, early); }, task.flops()});
+}
+
 Candidates candidates(const ConvTask& task, const Target& target) {
   if (!task.pointwise() || !uses_tensor_cores(task, target) || !suits_sink_writer(task, target)) {
     return {};
@@ -59,12 +65,8 @@ Candidates candidates(const ConvTask& task, const Target& target) {
         const double cycles = estimate(plan, size, gpu);
         const bool streams = task.pass != ConvPass::weights && plan.rows <= kMostStreamingRows;
         if (cycles > kMostCycles && !streams) continue;
-        result.push_back({name_of(plan.team), cycles, [=](Program& program) {
-                            program.add(
-                                Step{"tiled GEMM", task.access(),
-                                     [=](const Stream& stream) { launch(stream, task, plan); },
-                                     task.flops()});
-                          }});
+        result.push_back(
+            {name_of(plan.team), cycles, [=](Program& program) { emit(program, task, plan); }});
       }
     }
   }

@@ -31,6 +31,21 @@ std::string name_of(const Team& team) {
                      team.depth_warps);
 }
 
+bool come_early(const std::vector<Tensor>& parameters, const Program& program,
+                const ConvTask& task) {
+  if (task.pass == ConvPass::weights) return false;
+  const Tensor& source = task.pass == ConvPass::forward ? task.x : task.y;
+  bool fed = program.steps().empty();  // a kernel that is timed alone should run as in a net
+  for (const Step& step : program.steps()) {
+    if (step.stage == Stage::prepare) continue;
+    for (const Tensor& written : step.access.writes) {
+      if (std::ranges::count(parameters, written.buffer, &Tensor::buffer) > 0) return false;
+      fed = fed || (written.buffer == source.buffer && step.stage == program.cursor.stage);
+    }
+  }
+  return fed;
+}
+
 bool uses_tensor_cores(const ConvTask& task, const Target& target) {
   return task.x.type != DType::f32 || target.precision == Precision::tf32;
 }

@@ -32,6 +32,10 @@ bool register_candidates(const char* name, int rank) {
 }
 
 std::string name_of(const Team& team);
+// Whether these parameters of the task are complete before the step that feeds it starts, so that
+// a kernel added next may read them before await_inputs().
+bool come_early(const std::vector<Tensor>& parameters, const Program& program,
+                const ConvTask& task);
 bool uses_tensor_cores(const ConvTask& task, const Target& target);
 
 // For estimates: what one multiprocessor reads from L2 in a cycle.
@@ -41,7 +45,8 @@ double step_cycles(TileShape tile);
 double drain_cycles(const Team& team);
 // How many blocks of 128 registers a thread fit a multiprocessor; 0 if none does.
 int blocks_that_fit(const GpuProperties& gpu, int threads, int64_t shared_bytes);
-// The fewest workers, at most `most`, that get through the jobs as soon as `most` would.
+// The fewest workers, at most `most`, that get through the jobs as soon as `most` would. It is also
+// the size that cuts a length evenly into as few parts as `most` would.
 int even_workers(int64_t jobs, int64_t most);
 
 }  // namespace caffeine::ops::tiles

@@ -6,6 +6,14 @@
 
 namespace caffeine::ops::tiles {
 
+// A graph starts only once all earlier work is done, whereas outside one a library's kernel may let
+// its successor start before it has waited for anything itself.
+inline bool is_captured(const Stream& stream) {
+  cudaStreamCaptureStatus status{};
+  gpu::check(cudaStreamIsCapturing(stream.handle(), &status), "ask about a capture");
+  return status == cudaStreamCaptureStatusActive;
+}
+
 // Calls `action` with a value of the C++ type for f32, bf16 or f16.
 template <class Action>
 auto with_type(DType type, Action action) {

@@ -24,6 +24,8 @@ struct Team {
   TileShape tile;
   int row_warps;
   int depth_warps;
+  Divisor by_row_warps{row_warps};
+  Divisor by_depth_warps{depth_warps};
 
   CAFFEINE_HD int warps() const { return row_warps * depth_warps; }
   CAFFEINE_HD int threads() const { return warps() * kWarpThreads; }

@@ -9,50 +9,71 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kLoadsInFlight = 8;
 
-// Each four filters of a weight are summed by `sharers` lanes of one warp.
+struct Sizes {
+  int parts;
+  int count;  // of one part
+  Divisor filters;
+  Divisor channels;  // in the partials
+  int tap_pitch;     // in w
+  int filter_pitch;
+  int sharer_bits;  // log2 of the lanes of a warp that sum the same four filters of a weight
+};
+
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    add_up(const float* partials, T* w, int parts, int depth, int filters, int sharers) {
-  const int fours = kWarpThreads / sharers;
+__global__ void __launch_bounds__(kThreads) add_up(const float* partials, T* w, Sizes sizes) {
+  const int fours = kWarpThreads >> sizes.sharer_bits;
   const int warp = (blockIdx.x * kThreads + threadIdx.x) / kWarpThreads;
-  const int sharer = threadIdx.x % kWarpThreads / fours;
-  const int first = (warp * fours + threadIdx.x % fours) * 4;
-  const int count = depth * filters;
-  const int target = first % filters * depth + first / filters;
+  const int sharer = (threadIdx.x % kWarpThreads << sizes.sharer_bits) / kWarpThreads;
+  const int first = (warp * fours + (threadIdx.x & (fours - 1))) * 4;
+  const bool active = first < sizes.count;
   await_inputs();
 
   Vec<float, 4> total{};
-  for (int part = sharer; part < parts && first < count; part += kLoadsInFlight * sharers) {
+#pragma unroll 1
+  for (int part = sharer; part < sizes.parts; part += kLoadsInFlight << sizes.sharer_bits) {
     Vec<float, 4> loaded[kLoadsInFlight] = {};
     for (int i = 0; i < kLoadsInFlight; ++i) {
-      const int64_t own = part + i * sharers;
-      if (own < parts) loaded[i] = load<4>(partials + own * count + first);
+      const int own = part + (i << sizes.sharer_bits);
+      if (active && own < sizes.parts) {
+        loaded[i] = load<4>(partials + first + int64_t{own} * sizes.count);
+      }
     }
     for (const auto& four : loaded) total = total + four;
   }
+#pragma unroll 1
   for (int distance = fours; distance < kWarpThreads; distance *= 2) {
     for (int i = 0; i < 4; ++i) total[i] += __shfl_xor_sync(~0U, total[i], distance);
   }
-  if (sharer > 0 || first >= count) return;
-  for (int i = 0; i < 4; ++i) w[target + i * depth] = static_cast<T>(total[i]);
+  if (sharer > 0 || !active) return;
+  const auto [element, filter] = sizes.filters.divide(first);
+  const auto [tap, channel] = sizes.channels.divide(element);
+  for (int i = 0; i < 4; ++i) {
+    w[(filter + i) * sizes.filter_pitch + tap * sizes.tap_pitch + channel] =
+        static_cast<T>(total[i]);
+  }
 }
 
 }  // namespace
 
-Tensor make_partials(const Program& program, int parts, const Tensor& w) {
-  return program.temporary({parts, w.count() / w.items(), w.items()}, {DType::f32});
+Tensor make_partials(const Program& program, int parts, const Tensor& w, int64_t channels) {
+  return program.temporary({parts, w.positions(), channels, w.items()}, {DType::f32});
 }
 
 void add_up_partials(Program& program, const Tensor& partials, const Tensor& w) {
-  const int parts = partials.shape[0];
-  int sharers = 1;
-  while (sharers < 16 && sharers * kLoadsInFlight < parts) sharers *= 2;
-  const unsigned blocks = ceil_div(w.count() / 4 * sharers, kThreads);
+  Sizes sizes{.parts = static_cast<int>(partials.items()),
+              .count = static_cast<int>(partials.count() / partials.items()),
+              .filters = Divisor(w.items()),
+              .channels = Divisor(partials.shape[2]),
+              .tap_pitch = static_cast<int>(w.channels()),
+              .filter_pitch = static_cast<int>(w.channels() * w.positions())};
+  while (sizes.sharer_bits < 4 && kLoadsInFlight << sizes.sharer_bits < sizes.parts) {
+    ++sizes.sharer_bits;
+  }
+  const unsigned blocks = ceil_div(sizes.count / 4 << sizes.sharer_bits, kThreads);
   program.add(Step{"add up weight gradient", {{partials}, {w}}, [=](const Stream& stream) {
                      with_type(w.type, [&]<class T>(T) {
                        launch_kernel(stream, add_up<T>, {blocks, kThreads}, partials.data<float>(),
-                                     w.mutable_data<T>(), parts, partials.shape[1],
-                                     partials.shape[2], sharers);
+                                     w.mutable_data<T>(), sizes);
                      });
                    }});
 }

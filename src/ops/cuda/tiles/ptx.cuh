@@ -16,10 +16,20 @@ __device__ __forceinline__ uint32_t shared_address(int offset) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(shared_at<char>(0))) + offset;
 }
 
-// Starts to copy 16 bytes, or to write zeros without reading.
-__device__ __forceinline__ void copy_async(int to, const void* from, bool read) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(read ? 16 : 0));
+// Starts to copy 16 or 8 bytes, or to write zeros without reading. Unlike an `if`, `wanted` never
+// becomes a branch, which would keep the work for neighbouring copies from overlapping.
+template <int kBytes>
+__device__ __forceinline__ void copy_async(int to, const void* from, bool read, bool wanted) {
+#define CAFFEINE_COPY(caching)                                                             \
+  asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %4, 0; @wanted cp.async." caching \
+               ".shared.global [%0], [%1], %2, %3; }" ::"r"(shared_address(to)),           \
+               "l"(from), "n"(kBytes), "r"(read ? kBytes : 0), "r"(static_cast<int>(wanted)))
+  if constexpr (kBytes == 16) {
+    CAFFEINE_COPY("cg");
+  } else {
+    CAFFEINE_COPY("ca");
+  }
+#undef CAFFEINE_COPY
 }
 
 __device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }

@@ -8,17 +8,35 @@ namespace caffeine::ops::tiles {
 template <class T>
 inline constexpr int kChunk = kChunkBytes / sizeof(T);
 
-// Starts to fill a panel's first lines. `line_start(line)` is in elements from `from`, or negative
-// for a line of zeros; elements from `width` on are zeros too.
-template <class T, class LineStart>
-__device__ __forceinline__ void copy_lines(int to, const Panel& panel, int lines, const T* from,
-                                           int width, LineStart line_start) {
-#pragma unroll 2
-  for (int i = threadIdx.x; i < lines * panel.chunks.value(); i += blockDim.x) {
-    const auto [line, chunk] = panel.chunks.divide(i);
-    const int start = line_start(line);
-    copy_async(to + line * panel.pitch + chunk * kChunkBytes, from + (start + chunk * kChunk<T>),
-               start >= 0 && chunk * kChunk<T> < width);
+// Where a chunk comes from, in elements, unless it is zeros.
+struct ChunkSource {
+  unsigned offset;
+  bool read;
+};
+
+// Starts to copy lines of chunks to shared memory. A thread keeps to one chunk of the lines, so
+// that little is computed for each: `place_of(chunk)` is its place in the first line, and
+// `sources_of(chunk)` is a function from a line to a ChunkSource.
+template <int kBytes = kChunkBytes, class T, class PlaceOf, class SourcesOf>
+__device__ __forceinline__ void copy_chunks(int lines, const Divisor& chunks, int pitch,
+                                            const T* from, PlaceOf place_of, SourcesOf sources_of) {
+  constexpr int kAtOnce = 4;
+  const auto [first_line, first_chunk] = chunks.divide(threadIdx.x);
+  const int step = max(chunks.divide(blockDim.x).quotient, 1);
+  if (first_line >= step) return;
+#pragma unroll 1
+  for (int chunk = first_chunk; chunk < chunks.value(); chunk += blockDim.x) {
+    const int place = place_of(chunk);
+    const auto source_of = sources_of(chunk);
+#pragma unroll 1
+    for (int first = first_line; first < lines; first += kAtOnce * step) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int line = first + i * step;
+        const ChunkSource source = source_of(line);
+        copy_async<kBytes>(place + line * pitch, from + source.offset, source.read, line < lines);
+      }
+    }
   }
 }
 
@@ -27,13 +45,16 @@ __device__ __forceinline__ void copy_lines(int to, const Panel& panel, int lines
 template <bool kTransposed, class T>
 __device__ __forceinline__ void copy_panel(int to, const Panel& panel, const T* corner, int pitch,
                                            int outer, int depth) {
-  if constexpr (kTransposed) {
-    copy_lines(to, panel, panel.lines, corner, outer,
-               [&](int line) { return line < depth ? line * pitch : -1; });
-  } else {
-    copy_lines(to, panel, min(panel.lines, outer), corner, depth,
-               [&](int line) { return line * pitch; });
-  }
+  copy_chunks(
+      kTransposed ? panel.lines : min(panel.lines, outer), panel.chunks, panel.pitch, corner,
+      [&](int chunk) { return to + chunk * kChunkBytes; },
+      [&](int chunk) {
+        const int first = chunk * kChunk<T>;
+        const bool inside = first < (kTransposed ? outer : depth);
+        return [=](unsigned line) {
+          return ChunkSource{line * pitch + first, inside && (!kTransposed || line < depth)};
+        };
+      });
 }
 
 // A ring of buffers, which copies fill ahead of their use. Both `copy` and `use` take the number of

@@ -86,10 +86,10 @@ class WarpTile {
   // Each stage has `steps` of depth.
   __device__ __forceinline__ WarpTile(const Team& team, int steps)
       : team_(team),
-        row_warp_(threadIdx.x / kWarpThreads % team.row_warps),
-        depth_warp_(threadIdx.x / kWarpThreads / team.row_warps),
-        first_step_(steps * depth_warp_ / team.depth_warps),
-        end_step_(steps * (depth_warp_ + 1) / team.depth_warps) {}
+        row_warp_(team.by_row_warps.divide(threadIdx.x / kWarpThreads).remainder),
+        depth_warp_(team.by_row_warps.divide(threadIdx.x / kWarpThreads).quotient),
+        first_step_(team.by_depth_warps.divide(steps * depth_warp_).quotient),
+        end_step_(team.by_depth_warps.divide(steps * (depth_warp_ + 1)).quotient) {}
 
   __device__ int first_row() const { return row_warp_ * kRows; }
   // The first of the pack of columns that this thread writes.
@@ -145,16 +145,20 @@ class WarpTile {
       meet_sharers();
       hand_over_band(scratch);
       meet_sharers();
+      Values values[kTurns];
+      gather(scratch, values);
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
         if (pixels[turn] < 0) continue;
         if (!kFetchEarly) writer.fetch(inputs[turn], pixels[turn]);
-        writer.put(pixels[turn], gather(scratch, row_of(turn)), inputs[turn]);
+        writer.put(pixels[turn], values[turn], inputs[turn]);
       }
     }
   }
 
  private:
+  using Values = Vec<float, kChannelPack>;
+
   static constexpr int kBandRows = kRows < kMostBandRows ? kRows : kMostBandRows;
   static constexpr int kBandBytes = kBandRows * kColumns * sizeof(float);
   static constexpr int kTurnRows = kWarpThreads / kPacks;
@@ -198,23 +202,31 @@ class WarpTile {
     }
   }
 
-  __device__ __forceinline__ Vec<float, kChannelPack> gather(int scratch, int row) const {
-    const int place = place_in_band(row, own_column());
-    const auto pack_of = [&](int warp) {
-      const int band = scratch + warp * kBandBytes;
-      const auto low = load<4>(shared_at<float>(band + place));
-      const auto high = load<4>(shared_at<float>(band + (place ^ kChunkBytes)));
-      return Vec<float, 8>{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
+  // Turns are whole rows of banks apart, so all have the same swaps.
+  __device__ __forceinline__ void gather(int scratch, Values (&values)[kTurns]) const {
+    const int first = scratch + row_warp_ * kBandBytes + place_in_band(row_of(0), own_column());
+    const auto pack_of = [&](int sharer, int turn) {
+      const int place = first + sharer * team_.row_warps * kBandBytes +
+                        turn * team_.depth_warps * place_in_band(kTurnRows, 0);
+      const auto low = load<4>(shared_at<float>(place));
+      const auto high = load<4>(shared_at<float>(place ^ kChunkBytes));
+      return Values{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
     };
-    Vec<float, kChannelPack> total = pack_of(row_warp_);
-#pragma unroll 1
-    for (int i = 1; i < team_.depth_warps; ++i) {
-      total = total + pack_of(row_warp_ + i * team_.row_warps);
+    if (team_.depth_warps == 1) {
+#pragma unroll
+      for (int turn = 0; turn < kTurns; ++turn) values[turn] = pack_of(0, turn);
+      return;
     }
-    return total;
+#pragma unroll
+    for (int turn = 0; turn < kTurns; ++turn) {
+      values[turn] = {};
+      if (2 * turn >= kTurns || row_of(turn) >= kBandRows) continue;
+#pragma unroll 4
+      for (int i = 0; i < team_.depth_warps; ++i) values[turn] = values[turn] + pack_of(i, turn);
+    }
   }
 
-  Team team_;
+  const Team& team_;
   int row_warp_;
   int depth_warp_;
   int first_step_;

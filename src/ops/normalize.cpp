@@ -50,6 +50,10 @@ std::string NormalizeOp::name() const {
 }
 
 void NormalizeOp::forward(Lowering& lowering, Operands& operands) {
+  lowering.program().add(prepare_forward(lowering, operands));
+}
+
+Normalize NormalizeOp::prepare_forward(Lowering& lowering, Operands& operands) {
   Program& program = lowering.program();
   const Tensor x = view(operands.inputs[0]);
   map_ = parts.bind(operands.params);
@@ -71,8 +75,7 @@ void NormalizeOp::forward(Lowering& lowering, Operands& operands) {
   }
   if (relu && operands.has_backward) mask_ = make_mask(program, x);
   const Tensor addend = second == Second::addend ? operands.inputs[1] : Tensor{};
-  program.add(Normalize{x, map_, addend, relu, view(operands.outputs[0]), mask_, saved_,
-                        operands.output_sums});
+  return {x, map_, addend, relu, view(operands.outputs[0]), mask_, saved_, operands.output_sums};
 }
 
 bool NormalizeOp::wants_gamma_gradient(const Operands& operands) const {
@@ -103,6 +106,12 @@ Sink NormalizeOp::finishing(Lowering& lowering, const Operands& operands, int /*
 }
 
 void NormalizeOp::backward(Lowering& lowering, Operands& operands) {
+  backward_with(lowering, operands,
+                [&](const NormalizeBackward& kernel) { lowering.program().add(kernel); });
+}
+
+void NormalizeOp::backward_with(Lowering& lowering, Operands& operands,
+                                const std::function<void(const NormalizeBackward&)>& add) {
   Program& program = lowering.program();
   const Tensor x = view(operands.inputs[0]);
   const Tensor dy = view(operands.dy());
@@ -117,7 +126,7 @@ void NormalizeOp::backward(Lowering& lowering, Operands& operands) {
   const auto run = [&](const Sink& dx) {
     kernel.dx = dx;
     if (map_.moments && dx) kernel.x = x;
-    program.add(kernel);
+    add(kernel);
   };
   Gradient* dx = operands.input_gradients[0];
   if (dx == nullptr) {

@@ -49,6 +49,11 @@ class NormalizeOp : public Op {
   Sink finishing(Lowering& lowering, const Operands& operands, int output) override;
   void backward(Lowering& lowering, Operands& operands) override;
 
+  // For an op that does these kernels' work in kernels of its own: all but adding them.
+  Normalize prepare_forward(Lowering& lowering, Operands& operands);
+  void backward_with(Lowering& lowering, Operands& operands,
+                     const std::function<void(const NormalizeBackward&)>& add);
+
  private:
   Tensor view(const Tensor& tensor) const { return tensor.around(first_axis, end_axis); }
   Sink reductions(Program& program, const Operands& operands);

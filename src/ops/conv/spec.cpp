@@ -9,7 +9,7 @@
 namespace caffeine::ops {
 namespace {
 
-Shape shape_of(Extent extent) { return {extent.height, extent.width}; }
+Shape shape_of(Sides sides) { return {sides.height, sides.width}; }
 
 void add_extras(ConvTask& task, const Target& target, unsigned extras,
                 const std::function<Tensor(const Shape&)>& activation) {
@@ -74,9 +74,9 @@ ConvTask make_task(const Target& target, ConvPass pass, const ConvSizes& sizes, 
 
 std::string name_of(const ConvSizes& sizes) {
   std::string name = fmt::format("n{}_c{}", sizes.items, sizes.channels);
-  const auto mention = [&](const char* prefix, Extent extent, int usual) {
-    if (extent.height == usual && extent.width == usual) return;
-    name += fmt::format("_{}{}x{}", prefix, extent.height, extent.width);
+  const auto mention = [&](const char* prefix, Sides sides, int usual) {
+    if (sides.height == usual && sides.width == usual) return;
+    name += fmt::format("_{}{}x{}", prefix, sides.height, sides.width);
   };
   if (sizes.real_channels > 0) name += fmt::format("r{}", sizes.real_channels);
   mention("", sizes.image, 1);

@@ -6,25 +6,25 @@
 namespace caffeine::ops {
 
 // A size along the height and the width.
-struct Extent {
+struct Sides {
   int height;
   int width;
 
-  constexpr Extent(int both) : height(both), width(both) {}
-  constexpr Extent(int height, int width) : height(height), width(width) {}
+  constexpr Sides(int both) : height(both), width(both) {}
+  constexpr Sides(int height, int width) : height(height), width(width) {}
 };
 
 // {items, channels, image, filters, kernel, stride, pad}, with channels and filters as padded.
 struct ConvSizes {
   int items;
   int channels;
-  Extent image;
+  Sides image;
   int filters;
-  Extent kernel = 1;
-  Extent stride = 1;
-  Extent pad = 0;
+  Sides kernel = 1;
+  Sides stride = 1;
+  Sides pad = 0;
   int groups = 1;
-  Extent dilation = 1;
+  Sides dilation = 1;
   int real_channels = 0;  // 0 for all
 };
 

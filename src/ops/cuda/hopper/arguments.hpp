@@ -40,12 +40,25 @@ struct Gather {
   int stride_w, stride_h;
 };
 
-// Along one axis, tap t reads `step * t` pixels on, and takes the weights at first + t * next.
+// Along one axis, each tap reads `step` pixels after the one before, and weights `next` taps after.
 struct Taps {
   int count;
   int step;
-  int first;
   int next;
+};
+
+// Along one axis, the results of a strided data pass that have the same remainder.
+struct Phase {
+  int offset;  // of the pixels that it reads
+  int first_tap;
+  int first_result;
+};
+
+struct Phases {
+  static constexpr int kMost = 8;
+
+  Divisor count;
+  Phase each[kMost];
 };
 
 // A tensor shaped like the result.
@@ -54,9 +67,8 @@ struct Plane {
   int pitch;  // in bytes; 0 for none
 };
 
-// Along one axis, place i is the result's pixel first + i * step, if that is below the extent.
+// Along one axis, place i is the pixel first_result + i * step, if that is below the extent.
 struct Spacing {
-  int first;
   int step;
   int extent;
 };
@@ -89,6 +101,7 @@ struct ConvArgs {
   CUtensorMap weights;
   SinkArgs sink;
   Taps taps_w, taps_h;
+  Phases phases_w, phases_h;
   int shifts;      // the taps along a line that one load of the source serves: 1 or all
   int stage_taps;  // and that one stage of weights holds: 1 or `shifts`
   int loads;       // of the source, for a tile
@@ -99,24 +112,25 @@ struct ConvArgs {
   int blocks;  // in a tile: one for each of the two warpgroups, or one, and they alternate
   int group_inputs, group_outputs;
 
-  int row_bytes;  // of a chunk of the input channels
-  int chunks;
+  int row_bytes;       // of a chunk of the input channels
+  int splits_log2;     // of the blocks of a cluster, which each sum some chunks of one tile
+  int chunks;          // of a block
   int last_slices;     // in the last chunk
   int source_bytes;    // of one load
   int weights_bytes;   // of one stage
   bool transposed;     // the rows of the weights run across the sum
   bool early_weights;  // they may be read before the kernel before this one has ended
   bool resident;       // the ring holds all the weights of the block's channels
-  // The launch before this one does another sweep of the same task, and has waited for the inputs.
-  // So this one runs beside it, and waits for it only before it ends.
-  bool joins;
   // Alternating warpgroups that use the same stages must take turns, or one could be a lap ahead.
   bool take_turns;
 
   RingLayout source_ring, weights_ring, staging[2];
+  RingLayout inbox;  // for the sums of the cluster's other blocks
 };
 
 inline constexpr std::array kTilePlaces{64, 96, 128, 160, 192, 208, 224};
+
+inline constexpr int kMostSplitPlaces = 96;
 
 // Whether the current GPU can run this build's kernels.
 bool kernels_available();

@@ -15,15 +15,6 @@ constexpr int kThreads = 512;
 constexpr int kRegisters = 128;
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-// The next launch starts once every thread of this one has come by.
-__device__ __forceinline__ void start(bool inputs_are_ready) {
-  if (inputs_are_ready) {
-    asm volatile("griddepcontrol.launch_dependents;");
-  } else {
-    await_inputs();
-  }
-}
-
 template <class T, size_t kIndex = 0>
 __device__ __forceinline__ void multiply_any(const ConvArgs& args, int team) {
   if constexpr (kIndex < kTilePlaces.size()) {
@@ -52,24 +43,26 @@ __global__ void __launch_bounds__(kThreads, 1) convolve(const __grid_constant__ 
   for (const RingLayout& staging : args.staging) {
     Ring(staging).init(kWarpgroup / kWarp, kDrainWarps);
   }
+  Ring(args.inbox).init(1, 1);
   publish_barriers();
+  if (args.splits_log2 > 0) {
+    const int bytes = args.inbox.stage_bytes - (args.inbox.stage_bytes >> args.splits_log2);
+    if (threadIdx.x == 0) arrive_expecting(Ring(args.inbox).full(), bytes);
+    sync_cluster();
+  }
 
+  // Each role sets itself up before it awaits the inputs.
   if (warp < kMultiplyWarps) {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 144;");
-    start(args.joins);
     multiply_any<T>(args, warp * kWarp / kWarpgroup);
   } else {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 112;");
     const int role = warp - kMultiplyWarps;
     if (role < kTeams * kDrainWarps) {
-      start(args.joins);
       drain<T>(args, role / kDrainWarps, role % kDrainWarps);
     } else if (role == kTeams * kDrainWarps) {
-      start(args.joins);
       if (elected()) load_source<T>(args);
-      if (args.joins) await_inputs();
     } else {
-      start(args.joins || args.early_weights);
       if (elected()) load_weights<T>(args);
     }
   }
@@ -89,8 +82,10 @@ void launch_conv(const Stream& stream, DType type, const ConvArgs& args, int gro
   const auto kernel = type == DType::bf16  ? convolve<Bf16>
                       : type == DType::f16 ? convolve<F16>
                                            : convolve<float>;
-  const dim3 grid(ceil_div(args.group_outputs, args.blocks * kBlockChannels), groups, sharers);
-  launch_kernel(stream, kernel, {grid, dim3(kThreads), kSharedBytes}, args);
+  const unsigned splits = 1 << args.splits_log2;
+  const dim3 grid(ceil_div(args.group_outputs, args.blocks * kBlockChannels) * splits,
+                  groups * args.phases_h.count.value() * args.phases_w.count.value(), sharers);
+  launch_kernel(stream, kernel, {grid, dim3(kThreads), kSharedBytes, splits}, args);
 }
 
 }  // namespace caffeine::ops::hopper

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "ops/cuda/hopper/passes.hpp"
@@ -13,15 +14,16 @@ namespace {
 constexpr int kMostSourceStages = 16;
 constexpr int kMostWeightsStages = 64;
 constexpr int kBarrierRoom = 2048;
-constexpr size_t kMostSweeps = 16;
+constexpr int kMostGridRows = 65535;
 constexpr double kTapCycles = 200;
 constexpr double kLaunchCycles = 4000;
+constexpr double kSplitCycles = 1000;
 
 struct Tiling {
   int blocks;
   int places;
   bool halo;
-  bool abreast;  // the sweeps run at once, each on its share of the GPU
+  int splits;
 };
 
 // The arguments lack what depends on addresses.
@@ -46,7 +48,8 @@ bool lay_out(Launch& launch, int element_bytes) {
   const int source = round_up(args.source_bytes, kTileAlignment);
   const int tap = args.blocks * kBlockChannels * args.row_bytes;
   const int line = args.shifts * tap;
-  const int room = kSharedBytes - kBarrierRoom - 2 * staged;
+  const int inbox = args.splits_log2 > 0 ? args.tile_places * kBlockChannels * sizeof(float) : 0;
+  const int room = kSharedBytes - kBarrierRoom - 2 * staged - inbox;
   const int loads = std::max(args.loads, 1);
 
   args.resident = loads <= kMostWeightsStages && loads * line + 3 * source <= room;
@@ -77,16 +80,27 @@ bool lay_out(Launch& launch, int element_bytes) {
   };
   args.source_ring = ring(source, source_stages);
   args.weights_ring = ring(weights, weights_stages);
+  args.inbox = ring(inbox, 1);
   for (RingLayout& staging : args.staging) staging = ring(staged, 1);
   return true;
+}
+
+Phases phases_of(const Axis& axis) {
+  Phases phases{Divisor(std::ssize(axis.phases))};
+  std::ranges::copy(axis.phases, phases.each);
+  return phases;
 }
 
 std::optional<Launch> plan(const ConvTask& task, Sweep sweep, const Tiling& tiling,
                            int multiprocessors) {
   sweep.halo = tiling.halo && sweep.can_have_halo();
-  if (!sweep.in_range()) return {};
+  if (!sweep.in_range() || task.groups * sweep.phases() > kMostGridRows) return {};
   const int element_bytes = size_of(task.x.type);
-  ConvArgs args{.taps_w = sweep.w.taps, .taps_h = sweep.h.taps, .shifts = sweep.shifts()};
+  ConvArgs args{.taps_w = sweep.w.taps,
+                .taps_h = sweep.h.taps,
+                .phases_w = phases_of(sweep.w),
+                .phases_h = phases_of(sweep.h),
+                .shifts = sweep.shifts()};
   args.places = sweep.places();
   args.tile_places = tiling.places;
   args.tiles = ceil_div(args.places, tiling.places);
@@ -96,28 +110,36 @@ std::optional<Launch> plan(const ConvTask& task, Sweep sweep, const Tiling& tili
 
   const int input_bytes = args.group_inputs * element_bytes;
   args.row_bytes = row_bytes_for(args.group_inputs, task.x.type);
-  args.chunks = sweep.taps() == 0 ? 0 : ceil_div(input_bytes, args.row_bytes);
+  args.splits_log2 = std::countr_zero(unsigned(tiling.splits));
+  args.chunks = sweep.taps() == 0 ? 0 : ceil_div(input_bytes, args.row_bytes * tiling.splits);
   args.loads = sweep.taps() / args.shifts * args.chunks;
-  args.last_slices = (input_bytes - 1) % args.row_bytes / kSliceBytes + 1;
+  // Splits are alike, so the last one may multiply zeros.
+  args.last_slices =
+      (tiling.splits > 1 ? kWidestRow - 1 : (input_bytes - 1) % args.row_bytes) / kSliceBytes + 1;
   args.source_bytes = (tiling.places + sweep.overhang()) * args.row_bytes;
   args.transposed = task.pass == ConvPass::data && element_bytes == 2;
 
-  const int channel_tiles =
-      task.groups * ceil_div(args.group_outputs, tiling.blocks * kBlockChannels);
+  const int channel_tiles = task.groups * sweep.phases() * tiling.splits *
+                            ceil_div(args.group_outputs, tiling.blocks * kBlockChannels);
+  if (tiling.splits > 1 &&
+      (task.groups > 1 || args.chunks * (tiling.splits - 1) * args.row_bytes >= input_bytes ||
+       int64_t{channel_tiles} * args.tiles > multiprocessors || sweep.taps() == 0)) {
+    return {};
+  }
   Launch launch{sweep, args, channel_tiles,
                 std::clamp(multiprocessors / channel_tiles, 1, args.tiles)};
   if (!lay_out(launch, element_bytes)) return {};
   return launch;
 }
 
-// `busy` is the part of the GPU that competes for memory.
-double tile_cycles(const ConvTask& task, const Launch& launch, double busy) {
+double cycles_of(const ConvTask& task, const Launch& launch, int multiprocessors) {
   const ConvArgs& args = launch.args;
   const Sink& sink = task.sink;
   const double element_bytes = size_of(task.x.type);
   const int taps = launch.sweep.taps();
   const int places = args.tile_places;
-  const double input_bytes = args.group_inputs * element_bytes;
+  const int grid = launch.channel_tiles * launch.sharers;
+  const double input_bytes = args.group_inputs * element_bytes / (1 << args.splits_log2);
   const double outputs = std::min(args.blocks * kBlockChannels, args.group_outputs);
   const double results = places * launch.sweep.h.parts * launch.sweep.w.parts * outputs *
                          element_bytes *
@@ -129,9 +151,11 @@ double tile_cycles(const ConvTask& task, const Launch& launch, double busy) {
                           (args.blocks - 1) * 2 * places;
   const double rows = double(places) / args.shifts + (args.resident ? 0 : outputs);
   const double cache = (taps * std::max(input_bytes, kNarrowestCopy) * rows + results) / kCacheRate;
-  const double memory =
-      (places * input_bytes * task.groups / launch.channel_tiles + results) / kMemoryRate * busy;
-  return 0.9 * std::max({multiply, cache, memory}) + 0.1 * (multiply + cache + memory);
+  const double memory = (places * input_bytes * task.groups / launch.channel_tiles + results) /
+                        kMemoryRate * std::min(grid, multiprocessors) / multiprocessors;
+  const double tile = 0.9 * std::max({multiply, cache, memory}) + 0.1 * (multiply + cache + memory);
+  const int64_t rounds = ceil_div(args.tiles, launch.sharers) * ceil_div(grid, multiprocessors);
+  return rounds * tile + kLaunchCycles + (args.splits_log2 > 0 ? kSplitCycles : 0) + 8 * places;
 }
 
 SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
@@ -146,7 +170,7 @@ SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
   };
   const bool late = sink.addend && size_of(result.type) == 2;
   const auto spacing = [](const Axis& axis, int64_t extent) {
-    return Spacing{axis.first_result, axis.result_step, static_cast<int>(extent)};
+    return Spacing{axis.result_step, static_cast<int>(extent)};
   };
   return {.result = {result.mutable_data<char>(), plane(result).pitch},
           .addend = plane(sink.addend),
@@ -172,7 +196,7 @@ SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
 Tensor transposed_weights(Program& program, const ConvTask& task) {
   const Tensor& w = task.w;
   const int64_t groups = task.groups;
-  const Tensor copy = program.temporary(
+  Tensor copy = program.temporary(
       {w.channels() * groups, w.items() / groups, w.shape[2], w.shape[3]}, w.format());
   program.derive({"transpose weights", {{w}, {copy}}, [=](const Stream& stream) {
                     launch_transpose(stream, w.data<float>(), copy.mutable_data<float>(), groups,
@@ -186,6 +210,7 @@ void emit(Program& program, ConvTask task, const std::vector<Launch>& launches) 
   if (task.pass == ConvPass::data && !launches[0].args.transposed) {
     task.w = transposed_weights(program, task);
   }
+  const bool early_weights = tiles::come_early({task.w}, program, task);
   const auto run = [=](const Stream& stream) {
     for (auto [sweep, args, channel_tiles, sharers] : launches) {
       args.source =
@@ -193,6 +218,7 @@ void emit(Program& program, ConvTask task, const std::vector<Launch>& launches) 
       args.weights = args.transposed
                          ? weights_map(task.w, task.groups, kWidestRow, args.row_bytes / 2)
                          : weights_map(task.w, task.groups, args.row_bytes, weights_rows(args));
+      args.early_weights = early_weights;
       args.sink = sink_args(task.sink, sweep);
       launch_conv(stream, task.x.type, args, task.groups, sharers);
     }
@@ -209,43 +235,25 @@ bool supported(const ConvTask& task) {
          !(sink.mask && sink.signs);
 }
 
-// Gives each further block to the sweep that would end last. Running at the same pace, the sweeps
-// then find the source in the cache.
-void run_abreast(const ConvTask& task, std::vector<Launch>& launches, int multiprocessors) {
-  for (Launch& launch : launches) {
-    launch.sharers = 1;
-    launch.args.joins = &launch != launches.data();
+std::vector<Tiling> tilings_for(const ConvTask& task, const std::vector<Sweep>& sweeps) {
+  std::vector<Tiling> tilings;
+  for (const bool halo : {false, true}) {
+    if (halo && std::ranges::none_of(sweeps, &Sweep::can_have_halo)) continue;
+    for (const int places : kTilePlaces) {
+      tilings.push_back({1, places, halo, 1});
+      if (task.result().channels() / task.groups > kBlockChannels)
+        tilings.push_back({2, places, halo, 1});
+      if (places > kMostSplitPlaces) continue;
+      for (const int splits : {2, 4}) tilings.push_back({1, places, halo, splits});
+    }
   }
-  for (int left = multiprocessors / launches[0].channel_tiles - std::ssize(launches); left > 0;
-       --left) {
-    Launch& last = *std::ranges::max_element(launches, {}, [&](const Launch& launch) {
-      return tile_cycles(task, launch, 1) * launch.args.tiles / launch.sharers;
-    });
-    last.sharers = std::min(last.sharers + 1, last.args.tiles);
-  }
+  return tilings;
 }
 
-std::optional<Candidate> candidate_for(const ConvTask& task, const std::vector<Sweep>& sweeps,
-                                       const Tiling& tiling, int multiprocessors) {
-  std::vector<Launch> launches;
-  for (const Sweep& sweep : sweeps) {
-    const std::optional<Launch> launch = plan(task, sweep, tiling, multiprocessors);
-    if (!launch) return {};
-    launches.push_back(*launch);
-  }
-  if (tiling.abreast) run_abreast(task, launches, multiprocessors);
-  double cycles = 0;
-  for (const Launch& launch : launches) {
-    const int grid = launch.channel_tiles * launch.sharers;
-    const double busy = tiling.abreast ? 1 : std::min(double(grid) / multiprocessors, 1.0);
-    const int64_t rounds =
-        ceil_div(launch.args.tiles, launch.sharers) * ceil_div(grid, multiprocessors);
-    const double own = rounds * tile_cycles(task, launch, busy) + kLaunchCycles + 8 * tiling.places;
-    cycles = tiling.abreast ? std::max(cycles, own) : cycles + own;
-  }
-  return Candidate{fmt::format("{}x{}{}{}", tiling.blocks * kBlockChannels, tiling.places,
-                               tiling.halo ? " halo" : "", tiling.abreast ? " abreast" : ""),
-                   cycles, [&task, launches](Program& program) { emit(program, task, launches); }};
+std::string name_of(const Tiling& tiling) {
+  return fmt::format("{}x{}{}{}", tiling.blocks * kBlockChannels, tiling.places,
+                     tiling.splits > 1 ? fmt::format("/{}", tiling.splits) : "",
+                     tiling.halo ? " halo" : "");
 }
 
 }  // namespace
@@ -255,22 +263,19 @@ std::vector<Candidate> conv_candidates(const ConvTask& task, int multiprocessors
   const std::vector<Sweep> sweeps = task.pass == ConvPass::forward
                                         ? std::vector{forward_sweep(task)}
                                         : data_sweeps(task, !task.sink.bias);
-  if (sweeps.size() > kMostSweeps) return {};
-
   std::vector<Candidate> candidates;
-  for (const int places : kTilePlaces) {
-    for (const int blocks : {1, 2}) {
-      if (blocks == 2 && task.result().channels() / task.groups <= kBlockChannels) continue;
-      for (const bool halo : {false, true}) {
-        if (halo && std::ranges::none_of(sweeps, &Sweep::can_have_halo)) continue;
-        for (const bool abreast : {false, true}) {
-          if (abreast && sweeps.size() == 1) continue;
-          const auto candidate =
-              candidate_for(task, sweeps, {blocks, places, halo, abreast}, multiprocessors);
-          if (candidate) candidates.push_back(*candidate);
-        }
-      }
+  for (const Tiling& tiling : tilings_for(task, sweeps)) {
+    std::vector<Launch> launches;
+    double cycles = 0;
+    for (const Sweep& sweep : sweeps) {
+      const std::optional<Launch> launch = plan(task, sweep, tiling, multiprocessors);
+      if (!launch) break;
+      launches.push_back(*launch);
+      cycles += cycles_of(task, *launch, multiprocessors);
     }
+    if (launches.size() < sweeps.size()) continue;
+    candidates.push_back({name_of(tiling), cycles,
+                          [&task, launches](Program& program) { emit(program, task, launches); }});
   }
   return candidates;
 }

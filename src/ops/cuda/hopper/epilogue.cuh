@@ -3,6 +3,7 @@
 #include "ops/cuda/hopper/ring.cuh"
 #include "ops/cuda/hopper/share.cuh"
 #include "ops/cuda/hopper/words.cuh"
+#include "ops/cuda/launch.cuh"
 #include "runtime/tensor.hpp"
 
 namespace caffeine::ops::hopper {
@@ -25,6 +26,9 @@ class Drain {
     addend_ = column(sink_.addend, own * sizeof(T));
     other_ = column(sink_.other, own * sizeof(T));
     mask_ = column(sink_.signs.pitch != 0 ? sink_.signs : sink_.mask, own / kChannelPack);
+    Position at = after({share_.first_tile, 0, warp_ * kBatch - kRound});
+    int pixel = pixel_at(at);
+    await_inputs();
     if (sink_.center != nullptr) center_ = load<V>(sink_.center + own);
     if (has_late_bias()) center_ = load<V>(static_cast<const T*>(sink_.late_bias) + own);
 
@@ -33,8 +37,6 @@ class Drain {
       staging.wait_full();
       center_ = values_of(load_shared(staging.tile() + staged_pack<T>(0, pack)));
     }
-    Position at = after({share_.first_tile, 0, warp_ * kBatch - kRound});
-    int pixel = pixel_at(at);
     for (int tile = share_.first_tile; tile < args_.tiles; tile += share_.tile_step) {
       if (!kOperands) staging.wait_full();
       bool staged = true;
@@ -110,7 +112,7 @@ class Drain {
     return kOperands && !kPivoted && sink_.late_bias != nullptr;
   }
   __device__ __forceinline__ bool has_channel(int offset) const {
-    return share_.channel + offset < args_.group_outputs;
+    return share_.channel + offset < args_.group_outputs && owner_of(args_, offset) == share_.split;
   }
   __device__ __forceinline__ int channel(int offset) const {
     return share_.group * args_.group_outputs + share_.channel + offset;
@@ -155,8 +157,8 @@ class Drain {
     const auto [down, right] = sink_.parts_across.divide(at.part);
     const auto [line, w] = args_.source.line.divide(place);
     const auto [item, h] = args_.source.lines.divide(line);
-    const int x = sink_.w.first + right + w * sink_.w.step;
-    const int y = sink_.h.first + down + h * sink_.h.step;
+    const int x = share_.w.first_result + right + w * sink_.w.step;
+    const int y = share_.h.first_result + down + h * sink_.h.step;
     const bool real = (index < args_.tile_places) & (place < args_.places) & (x < sink_.w.extent) &
                       (y < sink_.h.extent);
     return real ? (item * sink_.h.extent + y) * sink_.w.extent + x : -1;

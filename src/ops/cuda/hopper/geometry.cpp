@@ -19,7 +19,6 @@ Axis forward_axis(const ConvTask& task, int axis) {
           .stride = static_cast<int>(task.stride[axis]),
           .taps = {.count = size(task.w),
                    .step = static_cast<int>(task.dilation[axis]),
-                   .first = 0,
                    .next = axis == 0 ? static_cast<int>(task.w.shape[3]) : 1}};
 }
 
@@ -33,29 +32,51 @@ Axis data_axis(const Axis& forward, int remainder) {
             .origin = 0,
             .stride = 1,
             .taps = {.step = taps.step / common, .next = -forward.stride / common * taps.next},
-            .first_result = remainder,
+            .phases = {{.first_result = remainder}},
             .result_step = forward.stride};
   for (int tap = taps.count - 1; tap >= 0; --tap) {
     const int position = remainder - forward.origin - tap * taps.step;
     if (position % forward.stride != 0 || axis.taps.count++ > 0) continue;
     axis.origin = position / forward.stride;
-    axis.taps.first = tap * taps.next;
+    axis.phases[0].first_tap = tap * taps.next;
   }
   return axis;
+}
+
+// The first remainder with a number of taps has the most results. If it does not also read the
+// earliest pixels, the sweep is out of range.
+std::vector<Axis> data_axes(const Axis& forward) {
+  std::vector<Axis> axes;
+  for (int remainder = 0; remainder < std::min(forward.stride, forward.extent); ++remainder) {
+    const Axis axis = data_axis(forward, remainder);
+    const auto like = std::ranges::find(axes, axis.taps.count,
+                                        [](const Axis& other) { return other.taps.count; });
+    if (like == axes.end()) {
+      axes.push_back(axis);
+    } else {
+      like->phases.push_back(axis.phases[0]);
+      like->phases.back().offset = axis.origin - like->origin;
+    }
+  }
+  return axes;
 }
 
 }  // namespace
 
 int Sweep::line() const {
   // The zeros before the next line can stand for those after this one.
-  const int zeros_after = w.origin + w.count + overhang() - w.extent;
-  const int shared = std::max(std::min({-w.origin, zeros_after, overhang(), w.count}), 0);
-  return w.count + overhang() - shared;
+  int shared = std::min(overhang(), w.count);
+  for (const Phase& phase : w.phases) {
+    const int origin = w.origin + phase.offset;
+    shared = std::min({shared, -origin, origin + w.count + overhang() - w.extent});
+  }
+  return w.count + overhang() - std::max(shared, 0);
 }
 
 bool Sweep::flat() const {
   const auto whole = [](const Axis& axis) {
-    return axis.origin == 0 && axis.stride == 1 && axis.count == axis.extent;
+    return axis.origin == 0 && axis.stride == 1 && axis.count == axis.extent &&
+           std::ranges::all_of(axis.phases, [](const Phase& phase) { return phase.offset == 0; });
   };
   return taps() == 1 && whole(h) && whole(w);
 }
@@ -69,11 +90,16 @@ std::array<int, 2> Sweep::upper_corner() const {
 
 bool Sweep::in_range() const {
   const auto fits = [](const Axis& axis, int upper) {
+    const auto reachable = [&](const Phase& phase) {
+      return phase.offset >= 0 &&
+             phase.offset + (axis.taps.count - 1) * axis.taps.step <= kMostOffset;
+    };
     return axis.stride <= kMostStride && std::abs(axis.origin) <= kMostCorner &&
-           std::abs(upper) <= kMostCorner && (axis.taps.count - 1) * axis.taps.step <= kMostOffset;
+           std::abs(upper) <= kMostCorner && std::ranges::all_of(axis.phases, reachable);
   };
   const std::array upper = upper_corner();
-  return places() <= kMostPlaces && (taps() == 0 || (fits(w, upper[0]) && fits(h, upper[1])));
+  return places() <= kMostPlaces && std::max(w.phases.size(), h.phases.size()) <= Phases::kMost &&
+         (taps() == 0 || (fits(w, upper[0]) && fits(h, upper[1])));
 }
 
 Sweep forward_sweep(const ConvTask& task) {
@@ -83,13 +109,12 @@ Sweep forward_sweep(const ConvTask& task) {
 std::vector<Sweep> data_sweeps(const ConvTask& task, bool spread) {
   const Sweep forward = forward_sweep(task);
   std::vector<Sweep> sweeps;
-  for (int h = 0; h < std::min(forward.h.stride, forward.h.extent); ++h) {
-    for (int w = 0; w < std::min(forward.w.stride, forward.w.extent); ++w) {
-      sweeps.push_back({forward.items, data_axis(forward.h, h), data_axis(forward.w, w)});
-    }
+  for (const Axis& h : data_axes(forward.h)) {
+    for (const Axis& w : data_axes(forward.w)) sweeps.push_back({forward.items, h, w});
   }
-  if (spread && std::all_of(sweeps.begin() + 1, sweeps.end(),
-                            [](const Sweep& sweep) { return sweep.taps() == 0; })) {
+  if (spread && sweeps[0].phases() == 1 &&
+      std::all_of(sweeps.begin() + 1, sweeps.end(),
+                  [](const Sweep& sweep) { return sweep.taps() == 0; })) {
     sweeps.resize(1);
     for (Axis* axis : {&sweeps[0].h, &sweeps[0].w}) axis->parts = axis->result_step;
   }

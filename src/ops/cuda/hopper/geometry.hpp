@@ -7,14 +7,15 @@
 
 namespace caffeine::ops::hopper {
 
-// Along one axis, result i reads the source at origin + i * stride + tap * taps.step.
+// Along one axis, result i of a phase reads the source at
+// origin + offset + i * stride + tap * taps.step.
 struct Axis {
   int extent;  // of the source
   int count;   // of the results
   int origin;
   int stride;
   Taps taps;
-  int first_result = 0;
+  std::vector<Phase> phases{Phase{}};
   int result_step = 1;
   int parts = 1;  // the result, and the pixels after it that no tap reaches
 };
@@ -28,6 +29,7 @@ struct Sweep {
   bool halo = false;
 
   int taps() const { return h.taps.count * w.taps.count; }
+  int phases() const { return static_cast<int>(h.phases.size() * w.phases.size()); }
   bool can_have_halo() const { return w.taps.count > 1 && w.stride == 1; }
   int shifts() const { return halo ? w.taps.count : 1; }
   int overhang() const { return (shifts() - 1) * w.taps.step; }
@@ -43,8 +45,9 @@ struct Sweep {
 
 // How y reads x.
 Sweep forward_sweep(const ConvTask& task);
-// How x's gradient reads y's: one sweep for each remainder of the strides, perhaps with no taps.
-// With `spread`, a single sweep does if only the first has taps.
+// How x's gradient reads y's: one sweep for the remainders of the strides that have the same
+// numbers of taps, perhaps none. With `spread`, a single sweep does if only the first remainder has
+// taps.
 std::vector<Sweep> data_sweeps(const ConvTask& task, bool spread);
 // Reads y at the places of a forward sweep.
 Sweep results_of(const Sweep& sweep);

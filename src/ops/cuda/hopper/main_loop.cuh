@@ -3,6 +3,7 @@
 #include "ops/cuda/hopper/ring.cuh"
 #include "ops/cuda/hopper/share.cuh"
 #include "ops/cuda/hopper/wgmma.cuh"
+#include "ops/cuda/launch.cuh"
 
 // Both loaders and the multipliers walk a tile's sum in the same order: lines of taps, the taps in
 // a line that need a load of their own, chunks of channels, and the taps that share a load.
@@ -12,18 +13,20 @@ template <class T>
 __device__ __forceinline__ void load_source(const ConvArgs& args) {
   const Share share(args);
   const int chunk_channels = args.row_bytes / sizeof(T);
+  const int first_input =
+      share.group * args.group_inputs + share.split * args.chunks * chunk_channels;
   Ring ring(args.source_ring);
   for (int tile = share.first_tile; tile < args.tiles; tile += share.tile_step) {
     const Run run(args.source, tile * args.tile_places);
+    if (tile == share.first_tile) await_inputs();
     for (int r = 0; r < args.taps_h.count; ++r) {
       for (int s = 0; s < args.taps_w.count; s += args.shifts) {
 #pragma unroll 1
         for (int chunk = 0; chunk < args.chunks; ++chunk, ring.advance()) {
           ring.wait_empty();
           arrive_expecting(ring.full(), args.source_bytes);
-          run.copy(ring.tile(), ring.full(),
-                   share.group * args.group_inputs + chunk * chunk_channels, s * args.taps_w.step,
-                   r * args.taps_h.step);
+          run.copy(ring.tile(), ring.full(), first_input + chunk * chunk_channels,
+                   share.w.offset + s * args.taps_w.step, share.h.offset + r * args.taps_h.step);
         }
       }
     }
@@ -54,15 +57,21 @@ __device__ __forceinline__ void load_weights(const ConvArgs& args) {
     }
     ring.advance();
   };
+  if (args.early_weights) {
+    allow_next_launch();
+  } else {
+    await_inputs();
+  }
   for (int tile = share.first_tile; tile < args.tiles; tile += share.tile_step) {
     for (int r = 0; r < args.taps_h.count; ++r) {
-      const int line = args.taps_h.first + r * args.taps_h.next + args.taps_w.first;
+      const int line = share.h.first_tap + r * args.taps_h.next + share.w.first_tap;
       for (int s = 0; s < args.taps_w.count; s += args.shifts) {
         for (int chunk = 0; chunk < args.chunks; ++chunk) {
           int shift = 0;
 #pragma unroll 1
           do {
-            load(line + (s + shift) * args.taps_w.next, chunk * chunk_channels);
+            load(line + (s + shift) * args.taps_w.next,
+                 (share.split * args.chunks + chunk) * chunk_channels);
           } while ((shift += args.stage_taps) < args.shifts);
         }
       }
@@ -99,6 +108,39 @@ __device__ __forceinline__ void stage(const Accumulators<N>& sums, uint32_t tile
   }
 }
 
+// Each warp sends its sums to the block that owns its channels, which adds them up in a fixed
+// order.
+template <int N>
+__device__ __forceinline__ void add_splits(const ConvArgs& args, int split, Accumulators<N>& sums) {
+  constexpr int kWarpBytes = kWarp * sizeof(sums);
+  const int warp = threadIdx.x / kWarp;
+  const int owner = owner_of(args, 16 * warp);
+  const Ring inbox(args.inbox);
+  const auto slot = [&](int sender) {
+    return inbox.tile() + (((warp << args.splits_log2) + sender) % 4) * kWarpBytes +
+           lane_index() * 16;
+  };
+  if (owner != split) {
+    const uint32_t to = in_block(slot(split), owner), barrier = in_block(inbox.full(), owner);
+#pragma unroll
+    for (int i = 0; i < N / 2; i += 4) {
+      send(to + i * kWarp * sizeof(float), barrier,
+           {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+    }
+    return;
+  }
+  inbox.wait_full();
+#pragma unroll 1
+  for (int sender = 0; sender < 1 << args.splits_log2; ++sender) {
+    if (sender == split) continue;
+#pragma unroll
+    for (int i = 0; i < N / 2; i += 4) {
+      const uint4 part = load_shared(slot(sender) + i * kWarp * sizeof(float));
+      for (int j = 0; j < 4; ++j) sums[i + j] += __uint_as_float((&part.x)[j]);
+    }
+  }
+}
+
 template <class T>
 __device__ __forceinline__ float bias_of(const ConvArgs& args, const Share& share, int row) {
   const int channel = share.channel + threadIdx.x / kWarp % 4 * 16 + row;
@@ -119,6 +161,7 @@ __device__ __forceinline__ void multiply(const ConvArgs& args, int team) {
   const Operand left =
       Operand(kTransposed ? kWidestRow : args.row_bytes) + (alternate ? 0 : team * block_bytes);
   const Operand right(args.row_bytes);
+  await_inputs();
   const float bias[2] = {bias_of<T>(args, share, lane_index() / 4),
                          bias_of<T>(args, share, lane_index() / 4 + 8)};
   Ring source(args.source_ring), weights(args.weights_ring), staging(args.staging[team]);
@@ -172,6 +215,9 @@ __device__ __forceinline__ void multiply(const ConvArgs& args, int team) {
     held_source.release();
     held_weights.release();
 
+    if constexpr (N <= kMostSplitPlaces) {
+      if (args.splits_log2 > 0) add_splits<N>(args, share.split, sums);
+    }
     // Only now, since the tensor cores would truncate the products to a large bias's precision.
     if (args.sink.bias != nullptr) {
 #pragma unroll

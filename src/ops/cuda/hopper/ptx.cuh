@@ -50,6 +50,27 @@ __device__ __forceinline__ void publish_barriers() {
   __syncthreads();
 }
 
+__device__ __forceinline__ void sync_cluster() {
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
+                   : "memory");
+}
+
+// The same place in the shared memory of another block of the cluster.
+__device__ __forceinline__ uint32_t in_block(uint32_t address, int rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+// Stores to another block, whose barrier counts the bytes.
+__device__ __forceinline__ void send(uint32_t to, uint32_t barrier, float4 values) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, "
+      "[%1];" ::"r"(to),
+      "r"(barrier), "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w)
+      : "memory");
+}
+
 // Like the other functions that end in _if, it spares the warp a branch.
 __device__ __forceinline__ void arrive_if(bool wanted, uint32_t barrier) {
   asm volatile(
@@ -85,6 +106,12 @@ __device__ __forceinline__ void sync_named(int number, int threads) {
 
 __device__ __forceinline__ void arrive_named(int number, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
+// For a thread that need not await_inputs(). The next launch starts once all threads have allowed
+// it.
+__device__ __forceinline__ void allow_next_launch() {
+  asm volatile("griddepcontrol.launch_dependents;");
 }
 
 __device__ __forceinline__ void prefetch_map(const CUtensorMap& map) {

@@ -17,14 +17,22 @@ inline constexpr int kDrainBarrier = kTurnBarrier + kTeams;
 struct Share {
   int group;
   int channel;  // the first, within the group
+  int split;
+  Phase w, h;
   int first_tile;
   int tile_step;
 
   __device__ __forceinline__ explicit Share(const ConvArgs& args)
-      : group(blockIdx.y),
-        channel(blockIdx.x * args.blocks * kBlockChannels),
+      : channel((blockIdx.x >> args.splits_log2) * args.blocks * kBlockChannels),
+        split(blockIdx.x & ((1 << args.splits_log2) - 1)),
         first_tile(blockIdx.z),
-        tile_step(gridDim.z) {}
+        tile_step(gridDim.z) {
+    const auto across = args.phases_w.count.divide(blockIdx.y);
+    const auto down = args.phases_h.count.divide(across.quotient);
+    group = down.quotient;
+    w = args.phases_w.each[across.remainder];
+    h = args.phases_h.each[down.remainder];
+  }
 
   __device__ __forceinline__ Share(const ConvArgs& args, int team) : Share(args) {
     if (args.blocks == kTeams) {
@@ -35,6 +43,11 @@ struct Share {
     }
   }
 };
+
+// The block of a cluster that finishes a channel of the tile.
+__device__ __forceinline__ int owner_of(const ConvArgs& args, int offset) {
+  return (offset << args.splits_log2) / kBlockChannels;
+}
 
 // A staged result has a row of 64 channels for each place, whose 16-byte packs are swizzled.
 template <class T>

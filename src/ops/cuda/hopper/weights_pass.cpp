@@ -91,10 +91,11 @@ std::optional<Launch> plan(const ConvTask& task, const Tiling& tiling, int multi
 
 double multiply_cycles_a_place(const ConvTask& task, const WeightsArgs& args) {
   if (!in_tf32(task)) {
-    return args.tile_outputs / kBlockChannels * args.strips * slice_cycles(args.strip_columns) / 16;
+    const int warpgroups = args.tile_outputs / kBlockChannels * args.strips;
+    return warpgroups * slice_cycles(args.strip_columns) / 16;
   }
   // Shared memory is the limit, unless too few warpgroups hide each other's waits.
-  const double blocks = args.strip_columns / kBlockChannels;
+  const int blocks = args.strip_columns / kBlockChannels;
   const double left = args.row_bytes == kWidestRow ? 16 : 32;
   const double traffic = args.strips * blocks * (left + args.tile_outputs / 4.0) / 8 +
                          (args.ring.stage_bytes + 2 * args.y_bytes) / 128.0 / args.stage_places;

@@ -20,7 +20,8 @@ class Operand {
   __device__ __forceinline__ explicit Operand(int row_bytes, int next_tile = 16)
       : low_(next_tile / 16 << 16), high_(8 * row_bytes / 16 | swizzle_code(row_bytes) << 30) {}
 
-  // The operand so many bytes on; a new one is at address 0.
+  // The operand so many bytes on; a new one is at address 0. In a cluster, an address spills into
+  // `next_tile`, which only wide transposed operands use.
   __device__ __forceinline__ Operand operator+(uint32_t bytes) const {
     Operand moved = *this;
     moved.low_ += bytes / 16;

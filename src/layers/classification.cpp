@@ -22,7 +22,7 @@ ops::ScoreOp::Rule ScoreLayer::loss_rule(Kind kind, int64_t all, int64_t items) 
   }
   ops::ScoreOp::Rule rule{kind};
   if (p.has_ignore_label()) rule.ignore_label = p.ignore_label();
-  if (mode == Param::FULL) rule.divisor = static_cast<double>(all);
+  if (mode == Param::FULL || !p.has_ignore_label()) rule.divisor = static_cast<double>(all);
   if (mode == Param::BATCH_SIZE) rule.divisor = static_cast<double>(items);
   if (mode == Param::NONE) rule.divisor = 1;
   return rule;

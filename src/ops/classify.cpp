@@ -83,8 +83,12 @@ void ScoreOp::backward(Lowering& lowering, Operands& operands) {
                          through_probabilities);
     dx.addend = through_probabilities.tensor;
   }
+  LossBackward kernel{rule_.kind == Kind::softmax_loss, scoring_, saved_, operands.dy()};
+  if (rule_.divisor > 0) kernel.scoring.totals = {};
+  if (scoring_.x.channels() <= LossBackward::kFewClasses) kernel.saved = {};
   const auto run = [&](const Sink& to) {
-    program.add(LossBackward{scoring_, saved_, operands.dy(), to});
+    kernel.dx = to;
+    program.add(kernel);
   };
   if (rule_.axis == 1) return run(dx);
   write_plainly(program, dx, [&](const Tensor& to) { run({view(to)}); });

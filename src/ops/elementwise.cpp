@@ -3,6 +3,7 @@
 #include "ops/kernels/activation.hpp"
 #include "ops/kernels/combine.hpp"
 #include "ops/kernels/copy.hpp"
+#include "ops/normalize.hpp"
 
 namespace caffeine::ops {
 
@@ -29,7 +30,8 @@ void ActivationOp::backward(Lowering& lowering, Operands& operands) {
 }
 
 void PreluOp::forward(Lowering& lowering, Operands& operands) {
-  lowering.program().add(Prelu{operands.inputs[0], operands.params[0].data, operands.outputs[0]});
+  lowering.program().add(Prelu{operands.inputs[0], operands.params[0].data,
+                               adds ? operands.inputs[1] : Tensor{}, operands.outputs[0]});
 }
 
 void PreluOp::backward(Lowering& lowering, Operands& operands) {
@@ -40,6 +42,8 @@ void PreluOp::backward(Lowering& lowering, Operands& operands) {
   const Tensor sums = slopes.wants_gradient ? make_sums(program, 1, x.channels()) : Tensor{};
   program.add(PreluBackward{x, slopes.data, operands.dy(),
                             dx != nullptr ? dx->sink() : Sink{program.like(x)}, sums});
+  if (adds && operands.input_gradients[1] != nullptr)
+    operands.input_gradients[1]->add(operands.dy());
   if (!sums) return;
   const Tensor each = sums_row(sums, 0, x.channels());
   slopes.gradient.tensor = slopes.data.count() == 1 ? sum_of_all(program, each) : each;
@@ -123,14 +127,21 @@ void ConcatOp::forward(Lowering& lowering, Operands& operands) {
   const Tensor whole = operands.outputs[0].around(axis_, axis_ + 1);
   const int64_t pack = whole.channels_last() ? kChannelPack : 1;
   int64_t first = 0;
-  for (const Tensor& input : operands.inputs) {
-    const Tensor part = input.around(axis_, axis_ + 1);
+  for (size_t i = 0; i < operands.inputs.size(); ++i) {
+    const Tensor part = operands.inputs[i].around(axis_, axis_ + 1);
     // The copy fills whole packs: it keeps what is before the part and zeroes what is after.
     const int64_t kept = first % pack;
     Tensor place = whole.slice(first - kept, kept + part.channels());
     place.padding = round_up(place.channels(), pack) - place.channels();
     const Copy copy{.from = part, .to = {place}, .first_channel = static_cast<int>(kept)};
     if (copy.stores()) lowering.program().add(copy);
+    if (operands
+            .output_moments) {  // in a dense net, this spares each layer a pass over all before it
+      const Tensor moments = moments_of(lowering.program(), operands, i);
+      lowering.program().add(
+          Copy{sums_rows(moments).slice(0, part.channels()),
+               {sums_rows(operands.output_moments).slice(first, part.channels())}});
+    }
     first += part.channels();
   }
 }

@@ -16,7 +16,9 @@ struct ActivationOp : Op {
 };
 
 struct PreluOp : Op {
-  std::string name() const override { return "PReLU"; }
+  bool adds = false;  // input 1, afterwards
+
+  std::string name() const override { return adds ? "PReLU + add" : "PReLU"; }
   void forward(Lowering& lowering, Operands& operands) override;
   void backward(Lowering& lowering, Operands& operands) override;
 };
@@ -61,6 +63,7 @@ class ConcatOp : public Op {
   std::string name() const override { return gates_inputs ? "concat + ReLU gradients" : "concat"; }
   Style style() const override { return axis_ == 1 ? Style::follows : Style::planar; }
   void forward(Lowering& lowering, Operands& operands) override;
+  bool makes_moments() const override { return axis_ == 1; }
   bool rectifies() const override { return gates_inputs; }
   Sink finishing(Lowering& lowering, const Operands& operands, int output) override;
   void backward(Lowering& lowering, Operands& operands) override;

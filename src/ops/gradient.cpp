@@ -18,7 +18,11 @@ Sink Gradient::sink() {
   return next;
 }
 
-void Gradient::add(const Tensor& contribution) {
+void Gradient::add(const Tensor& contribution, const Tensor& sums) {
+  if (sums && sums_ && left_ == 1 && !total_ && finishing_.only_sums()) {
+    finishing_.sums = {};
+    sums_ = sums;
+  }
   // Readers may reshape a planar gradient, and load a channels-last one in whole packs.
   const bool usable = contribution.format() == value_.format() &&
                       (contribution.channels_last() ? contribution.offset % kChannelPack == 0 &&

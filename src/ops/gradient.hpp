@@ -13,14 +13,14 @@ class Gradient {
 
   // For the next contribution, which the caller must write before asking again.
   Sink sink();
-  // The next contribution exists already; it is copied only if it has to be.
-  void add(const Tensor& contribution);
+  // The next contribution exists already, perhaps with its sums; it is copied only if it has to be.
+  void add(const Tensor& contribution, const Tensor& sums = {});
   // The only contribution, with the finishing done: its sums are one value a channel.
   void set_finished(const Tensor& contribution, const Tensor& sums);
 
   // "None" if nothing contributed.
   const Tensor& total() const { return total_; }
-  // The finishing's first row of sums, as a vector; "none" if it has none.
+  // The sums of the total, as a vector, if the finishing asked for them; "none" if it has none.
   const Tensor& sums() const { return sums_; }
   // Whether the next contribution is the only one, and will be gated by the value itself.
   bool only_gated() const { return left_ == 1 && !total_ && finishing_.gate; }

@@ -37,6 +37,14 @@ std::string MapParts::name() const {
   return fmt::format("{}", fmt::join(words, " + "));
 }
 
+Tensor moments_of(Program& program, const Operands& operands, size_t input) {
+  if (input < operands.input_moments.size() && operands.input_moments[input])
+    return operands.input_moments[input];
+  Tensor moments = make_sums(program, 3, operands.inputs[input].channels());
+  program.add(Moments{operands.inputs[input], moments});
+  return moments;
+}
+
 std::string NormalizeOp::name() const {
   std::string text = parts.name();
   const auto append = [&](const char* word) {
@@ -53,7 +61,8 @@ void NormalizeOp::forward(Lowering& lowering, Operands& operands) {
   lowering.program().add(prepare_forward(lowering, operands));
 }
 
-Normalize NormalizeOp::prepare_forward(Lowering& lowering, Operands& operands) {
+Normalize NormalizeOp::prepare_forward(Lowering& lowering, Operands& operands,
+                                       const Tensor& picked) {
   Program& program = lowering.program();
   const Tensor x = view(operands.inputs[0]);
   map_ = parts.bind(operands.params);
@@ -67,15 +76,15 @@ Normalize NormalizeOp::prepare_forward(Lowering& lowering, Operands& operands) {
   if (batch) {
     lowering.defer({saved_, std::exchange(map_.mean_sum, {}), std::exchange(map_.variance_sum, {}),
                     std::exchange(map_.factor, {}), x.pixels(), parts.fraction});
-    map_.moments = operands.input_moments;
-    if (!map_.moments) {
-      map_.moments = make_sums(program, 3, x.channels());
-      program.add(Moments{x, map_.moments});
-    }
+    map_.moments = moments_of(program, operands, 0);
   }
-  if (relu && operands.has_backward) mask_ = make_mask(program, x);
+  picked_ = picked;
+  const Tensor& source = picked ? picked : x;
+  if (relu && operands.has_backward) mask_ = make_mask(program, source);
   const Tensor addend = second == Second::addend ? operands.inputs[1] : Tensor{};
-  return {x, map_, addend, relu, view(operands.outputs[0]), mask_, saved_, operands.output_sums};
+  return {
+      source,    map_, addend, relu, view(operands.outputs[0]), mask_, saved_, operands.output_sums,
+      x.pixels()};
 }
 
 bool NormalizeOp::wants_gamma_gradient(const Operands& operands) const {
@@ -90,9 +99,9 @@ bool NormalizeOp::wants_beta_gradient(const Operands& operands) const {
 
 Sink NormalizeOp::reductions(Program& program, const Operands& operands) {
   const Tensor x = view(operands.inputs[0]);
-  Sink sink{.mask = mask_, .mask_is_optional = saved_ && second != Second::addend};
+  Sink sink{.mask = mask_, .mask_is_optional = saved_ && second != Second::addend && !picked_};
   if (wants_gamma_gradient(operands) || (map_.moments && operands.input_gradients[0] != nullptr)) {
-    sink.partner = x;
+    sink.partner = picked_ ? picked_ : x;
     sink.center = sums_row(saved_, kSavedMean, sums_pitch(x.channels()));
   }
   if (sink.partner || wants_beta_gradient(operands)) {
@@ -117,6 +126,9 @@ void NormalizeOp::backward_with(Lowering& lowering, Operands& operands,
   const Tensor dy = view(operands.dy());
   if (!per_channel()) Gradient(program, x, 1, reductions(program, operands)).add(dy);
 
+  Tensor dy_sums = operands.output_gradients[0]->sums();
+  if (!per_channel() && sums_) dy_sums = sums_row(sums_, 0, x.channels());
+
   NormalizeBackward kernel{.dy = dy, .saved = saved_, .gamma = map_.gamma, .sums = sums_};
   if (second != Second::addend) kernel.mask = mask_;
   if (wants_gamma_gradient(operands)) {
@@ -139,16 +151,15 @@ void NormalizeOp::backward_with(Lowering& lowering, Operands& operands,
     write_plainly(program, dx->sink(), [&](const Tensor& to) { run({view(to)}); });
   }
 
-  const Tensor beta_gradient =
-      wants_beta_gradient(operands) ? sums_row(sums_, 0, x.channels()) : Tensor{};
+  const Tensor beta_gradient = wants_beta_gradient(operands) ? dy_sums : Tensor{};
   Tensor gamma_gradient = kernel.gamma_gradient;
   gamma_gradient.shape = {x.channels()};
   if (parts.gamma) operands.params.end()[parts.beta ? -2 : -1].gradient.tensor = gamma_gradient;
   if (parts.beta) operands.params.back().gradient.tensor = beta_gradient;
   if (second == Second::none || operands.input_gradients[1] == nullptr) return;
+  if (second == Second::addend) return operands.input_gradients[1]->add(dy, dy_sums);
   const Tensor& vector = second == Second::gamma ? gamma_gradient : beta_gradient;
-  operands.input_gradients[1]->add(
-      second == Second::addend ? dy : vector.reshaped(operands.inputs[1].shape));
+  operands.input_gradients[1]->add(vector.reshaped(operands.inputs[1].shape));
 }
 
 }  // namespace caffeine::ops

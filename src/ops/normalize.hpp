@@ -24,6 +24,9 @@ struct MapParts {
   std::string name() const;
 };
 
+// The moments of an input: those that its producer made, or else by a pass over it.
+Tensor moments_of(Program& program, const Operands& operands, size_t input);
+
 // BatchNorm, Scale and Bias, then optionally the sum with input 1 and a ReLU.
 class NormalizeOp : public Op {
  public:
@@ -50,7 +53,8 @@ class NormalizeOp : public Op {
   void backward(Lowering& lowering, Operands& operands) override;
 
   // For an op that does these kernels' work in kernels of its own: all but adding them.
-  Normalize prepare_forward(Lowering& lowering, Operands& operands);
+  // With `picked`, the statistics are input 0's, but only those of its values are normalised.
+  Normalize prepare_forward(Lowering& lowering, Operands& operands, const Tensor& picked = {});
   void backward_with(Lowering& lowering, Operands& operands,
                      const std::function<void(const NormalizeBackward&)>& add);
 
@@ -61,6 +65,7 @@ class NormalizeOp : public Op {
   bool wants_beta_gradient(const Operands& operands) const;
 
   ChannelMap map_;
+  Tensor picked_;
   Tensor mask_;
   Tensor saved_;
   Tensor sums_;

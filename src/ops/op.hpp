@@ -16,12 +16,13 @@ struct Operands {
   bool has_backward = false;
   bool wants_input_gradient = false;  // of input 0
 
-  // The moments (see Sink) of output 0, to be filled; and of input 0, if its producer filled them.
+  // The moments (see Sink) of output 0, to be filled; and of each input whose producer filled them.
   Tensor output_moments;
-  Tensor input_moments;
+  std::vector<Tensor> input_moments;
   // Likewise one row of sums, from make_sums().
   Tensor output_sums;
   Tensor input_sums;
+  bool signs_wanted = false;  // of output 0
   // Input 0 comes out of a ReLU, and only the gradient before that ReLU matters.
   bool input_rectified = false;
 
@@ -58,7 +59,9 @@ class Op {
   // Likewise for plain sums.
   virtual bool wants_sums() const { return false; }
   virtual bool makes_sums() const { return false; }
-  // Whether its outputs come out of a ReLU, and their finishing is just that gate and their sums.
+  // Whether input 0's gradient is written fastest through a mask, in place of a gate.
+  virtual bool wants_signs() const { return false; }
+  // Whether its outputs come out of a ReLU, and their finishing is just its gate or mask, and sums.
   virtual bool rectifies() const { return false; }
 
   virtual void forward(Lowering& lowering, Operands& operands) = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/kernels/lrn.hpp"
-#include "ops/op.hpp"
+#include "ops/normalize.hpp"
 #include "ops/window.hpp"
 
 namespace caffeine::ops {
@@ -14,6 +14,8 @@ class PoolOp : public Op {
   PoolOp(Kind kind, const Window& rows, const Window& cols, bool gives_positions)
       : kind_(kind), rows_(rows), cols_(cols), gives_positions_(gives_positions) {}
   bool takes_relu() const { return kind_ == Kind::max && !gives_positions_; }
+  // Whether every window has a cell inside the image.
+  bool windows_meet_image() const;
   std::string name() const override;
   Style style() const override;
   void forward(Lowering& lowering, Operands& operands) override;
@@ -22,11 +24,35 @@ class PoolOp : public Op {
   bool relu = false;
 
  private:
+  friend class NormalizedPoolOp;
+
   Kind kind_;
   Window rows_;
   Window cols_;
   bool gives_positions_;
   Tensor saved_;
+};
+
+// Batch normalisation, perhaps a ReLU, and max pooling. The first two keep or reverse the order of
+// a channel's values, so pooling can go first and leave them a fraction of the work.
+class NormalizedPoolOp : public Op {
+ public:
+  NormalizedPoolOp(NormalizeOp normalization, PoolOp pool)
+      : normalization_(std::move(normalization)), pool_(std::move(pool)) {}
+  std::string name() const override { return normalization_.name() + " + max pool"; }
+  Style style() const override { return pool_.style(); }
+  bool wants_moments() const override { return true; }
+  bool makes_sums() const override { return true; }
+  void forward(Lowering& lowering, Operands& operands) override;
+  Sink finishing(Lowering& lowering, const Operands& operands, int output) override {
+    return normalization_.finishing(lowering, operands, output);
+  }
+  void backward(Lowering& lowering, Operands& operands) override;
+
+ private:
+  NormalizeOp normalization_;
+  PoolOp pool_;
+  Tensor choices_;
 };
 
 class LrnOp : public Op {

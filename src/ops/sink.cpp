@@ -31,6 +31,13 @@ Tensor make_mask(const Program& program, const Tensor& tensor) {
   return program.temporary({tensor.pixels(), packs}, {DType::u8});
 }
 
+Tensor sums_rows(const Tensor& sums) {
+  Tensor result = sums;
+  result.shape = {sums.shape[1], sums.shape[2]};
+  result.pitch = sums.shape[2];
+  return result;
+}
+
 Tensor sums_row(const Tensor& sums, int row, int64_t channels) {
   Tensor result = sums;
   result.offset += row * sums.shape[2];

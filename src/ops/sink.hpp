@@ -50,6 +50,8 @@ struct Sink {
 // the target is deterministic, a GPU kernel adds to them atomically.
 Tensor make_sums(Program& program, int rows, int64_t channels);
 int64_t sums_pitch(int64_t channels);
+// The rows, as a planar matrix.
+Tensor sums_rows(const Tensor& sums);
 // One row, as a planar vector of `channels` values.
 Tensor sums_row(const Tensor& sums, int row, int64_t channels);
 

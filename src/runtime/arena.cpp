@@ -1,7 +1,6 @@
 #include "runtime/arena.hpp"
 
 #include <algorithm>
-#include <map>
 #include <unordered_map>
 
 #include "core/allocator.hpp"
@@ -14,6 +13,8 @@ namespace {
 // shared, and what a step that can lag (a weight gradient) used stays untouched a while longer.
 constexpr size_t kLargestUnsharedOnGpu = size_t{1} << 20;
 constexpr size_t kLagSteps = 6;
+constexpr size_t kLargestLagging = size_t{128} << 20;  // beyond this, one step fills the GPU anyway
+constexpr size_t kMostBuffersPacked = 1 << 14;
 
 struct Life {
   Buffer* buffer;
@@ -21,6 +22,7 @@ struct Life {
   size_t last;
   size_t offset = 0;
   bool used_in_backward = false;
+  bool shared = true;
 
   size_t bytes() const { return round_up(static_cast<int64_t>(buffer->bytes), kAlignment); }
 };
@@ -39,77 +41,50 @@ std::vector<Life> lives_of(const Program& program) {
         if (is_new) lives.push_back({buffer, now, now});
         Life& life = lives[entry->second];
         life.used_in_backward = life.used_in_backward || steps[now].stage == Stage::backward;
-        life.last = std::max(life.last, gpu && !steps[now].urgent ? now + kLagSteps : now);
+        const bool lags = gpu && !steps[now].urgent && life.bytes() <= kLargestLagging;
+        life.last = std::max(life.last, lags ? now + kLagSteps : now);
       }
     }
   }
   for (Life& life : lives) {
-    const bool shared = program.target().tuned ? !gpu || life.bytes() > kLargestUnsharedOnGpu
-                                               : life.buffer->scratch;
+    life.shared = program.target().tuned ? !gpu || life.bytes() > kLargestUnsharedOnGpu
+                                         : life.buffer->scratch;
     const bool saved = steps[life.first].stage == Stage::forward && life.used_in_backward;
-    if (!shared || (saved && program.backward_repeats)) life.last = steps.size();
+    if (saved && program.backward_repeats) life.last = steps.size();
   }
   return lives;
 }
 
-// Best fit over a list of gaps, growing at the end when none is large enough.
-class Gaps {
- public:
-  size_t take(size_t bytes) {
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
-    }
-    if (best == gaps_.end()) {
-      const bool open_end =
-          !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == end_;
-      best = open_end ? std::prev(gaps_.end()) : gaps_.emplace(end_, 0).first;
-      best->second = bytes;
-      end_ = best->first + bytes;
-    }
-    const auto [offset, size] = *best;
-    gaps_.erase(best);
-    if (size > bytes) gaps_.emplace(offset + bytes, size - bytes);
-    return offset;
+// The lowest offset at which `life` meets none of the placed buffers, which are ordered by offset.
+size_t lowest_fit(const Life& life, const std::vector<Life>& placed) {
+  size_t offset = 0;
+  for (const Life& other : placed) {
+    if (other.last < life.first || life.last < other.first) continue;
+    if (offset + life.bytes() <= other.offset) break;
+    offset = std::max(offset, other.offset + other.bytes());
   }
-
-  void give_back(size_t offset, size_t bytes) {
-    auto next = gaps_.lower_bound(offset);
-    if (next != gaps_.end() && next->first == offset + bytes) {
-      bytes += next->second;
-      next = gaps_.erase(next);
-    }
-    if (next != gaps_.begin() && std::prev(next)->first + std::prev(next)->second == offset) {
-      std::prev(next)->second += bytes;
-    } else {
-      gaps_.emplace(offset, bytes);
-    }
-  }
-
-  size_t end() const { return end_; }
-
- private:
-  std::map<size_t, size_t> gaps_;  // offset to size
-  size_t end_ = 0;
-};
+  return offset;
+}
 
 }  // namespace
 
+// Largest first, which leaves few holes. Its cost is quadratic, so the buffers that are never
+// shared, and the smallest of a huge net, simply follow the others.
 ArenaLayout lay_out_arena(const Program& program) {
+  std::vector<Life> lives = lives_of(program);
+  std::ranges::stable_sort(lives, std::greater(),
+                           [](const Life& life) { return std::pair(life.shared, life.bytes()); });
   ArenaLayout layout;
-  Gaps gaps;
-  std::multimap<size_t, Life> alive;  // by last use
-  for (Life life : lives_of(program)) {
-    for (; !alive.empty() && alive.begin()->first < life.first; alive.erase(alive.begin())) {
-      gaps.give_back(alive.begin()->second.offset, alive.begin()->second.bytes());
-    }
-    if (life.bytes() > 0) {
-      life.offset = gaps.take(life.bytes());
-      alive.emplace(life.last, life);
+  std::vector<Life> placed;
+  for (Life& life : lives) {
+    life.offset = layout.bytes;
+    if (life.shared && placed.size() < kMostBuffersPacked) {
+      life.offset = lowest_fit(life, placed);
+      placed.insert(std::ranges::upper_bound(placed, life.offset, {}, &Life::offset), life);
     }
     layout.offsets.emplace_back(life.buffer, life.offset);
+    layout.bytes = std::max(layout.bytes, life.offset + life.bytes());
   }
-  layout.bytes = gaps.end();
   return layout;
 }
 

@@ -86,6 +86,18 @@ const std::vector<Fusion>& fusions() {
           BatchNorm y>y batch_norm_param { use_global_stats: true }
           Scale y>y scale_param { bias_term: true } param { lr_mult: 0 } param { lr_mult: 0 }
           ReLU y>y )"},
+      {"PreluResidual", "PReLU + add", R"(
+          Convolution x>a num_output: 12 kernel_size: 3 stride: 2
+          PReLU a>a 
+          Convolution a>b num_output: 12 kernel_size: 3 pad: 1
+          PReLU b>b 
+          Eltwise ab>y )"},
+      {"NormalizedPool", "batch norm + scale + shift + ReLU + max pool", R"(
+          Convolution x>a num_output: 12 kernel_size: 3
+          BatchNorm a>a 
+          Scale a>a scale_param { bias_term: true filler { type: 'gaussian' } }
+          ReLU a>a 
+          Pooling a>y pooling_param { kernel_size: 3 stride: 2 pad: 1 })"},
       {"PoolRelu", "max pool + ReLU", R"(
           Convolution x>a num_output: 16 kernel_size: 3
           Pooling a>y pooling_param { kernel_size: 3 stride: 2 }

@@ -63,6 +63,7 @@ bool absorb_map(Node& first, const Node& next) {
 }
 
 bool absorb_add(Node& first) {
+  if (auto* op = first.as<ops::PreluOp>()) return !std::exchange(op->adds, true);
   if (ConvOp* op = open_convolution(first)) return !std::exchange(op->adds, true);
   NormalizeOp* op = open_normalization(first);
   return op != nullptr &&
@@ -82,6 +83,16 @@ bool absorb_relu(Node& first, bool shows_gradient_between) {
          !std::exchange(pool->relu, true);
 }
 
+bool absorb_pool(Node& first, const ops::PoolOp& pool) {
+  const auto* op = first.as<NormalizeOp>();
+  if (op == nullptr || !op->wants_moments() || op->second != NormalizeOp::Second::none ||
+      !pool.takes_relu() || !pool.windows_meet_image()) {
+    return false;
+  }
+  first.op = std::make_shared<ops::NormalizedPoolOp>(*op, pool);
+  return true;
+}
+
 bool absorb(Node& first, Value& between, const Node& next, Value& result) {
   const auto* activation = next.as<ops::ActivationOp>();
   if (activation != nullptr && activation->is_relu()) {
@@ -92,6 +103,9 @@ bool absorb(Node& first, Value& between, const Node& next, Value& result) {
     return true;
   }
   if (between.diff_target != nullptr) return false;
+  // The merged op's output would collect the gradient before the ReLU.
+  if (const auto* pool = next.as<ops::PoolOp>())
+    return result.diff_target == nullptr && absorb_pool(first, *pool);
   return is_plain_add(next) ? absorb_add(first) : absorb_map(first, next);
 }
 

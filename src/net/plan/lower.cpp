@@ -5,6 +5,7 @@
 
 #include "core/require.hpp"
 #include "net/graph/custom_op.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/kernels/copy.hpp"
 #include "ops/kernels/pass.hpp"
 #include "ops/kernels/weights.hpp"
@@ -40,6 +41,7 @@ class Lowerer {
   Lowered run() {
     bind_parameters();
     bind_inputs();
+    find_wanted_moments();
     for_nodes(0, 1, &Lowerer::forward);
     total_loss();
     lowering_.finish_forward();
@@ -119,10 +121,27 @@ class Lowerer {
            });
   }
 
+  void find_wanted_moments() {
+    moments_wanted_.resize(graph_.values.size());
+    if (!program_.target().tuned) return;
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      if (node->op->wants_moments()) moments_wanted_[node->inputs[0].value] = true;
+      if (node->as<ops::ConcatOp>() == nullptr || !node->op->makes_moments() ||
+          !moments_wanted_[node->outputs[0]])
+        continue;
+      for (const graph::Edge& input : node->inputs) moments_wanted_[input.value] = true;
+    }
+  }
+
   void forward(int index) {
     const Node& node = graph_.nodes[index];
     ops::Operands& operands = operands_[index];
-    for (const graph::Edge& input : node.inputs) operands.inputs.push_back(tensor_of(input.value));
+    for (const graph::Edge& input : node.inputs) {
+      const int producer = producers_[input.value];
+      operands.inputs.push_back(tensor_of(input.value));
+      operands.input_moments.push_back(producer < 0 ? Tensor{}
+                                                    : operands_[producer].output_moments);
+    }
     for (const int output : node.outputs) operands.outputs.push_back(tensor_of(output));
     for (const graph::ParamUse& use : node.params) {
       operands.params.push_back(
@@ -132,16 +151,17 @@ class Lowerer {
     operands.wants_input_gradient = !node.inputs.empty() && node.inputs[0].propagates;
     if (const int producer = node.inputs.empty() ? -1 : producers_[node.inputs[0].value];
         producer >= 0) {
-      operands.input_moments = operands_[producer].output_moments;
       operands.input_sums = operands_[producer].output_sums;
       operands.input_rectified = graph_.nodes[producer].op->rectifies();
     }
-    if (node.op->makes_moments() && any_reader(node.outputs[0], &ops::Op::wants_moments)) {
+    if (node.op->makes_moments() && moments_wanted_[node.outputs[0]]) {
       operands.output_moments = ops::make_sums(program_, 3, operands.outputs[0].channels());
     }
     if (node.op->makes_sums() && any_reader(node.outputs[0], &ops::Op::wants_sums)) {
       operands.output_sums = ops::make_sums(program_, 1, operands.outputs[0].channels());
     }
+    operands.signs_wanted =
+        !node.outputs.empty() && any_reader(node.outputs[0], &ops::Op::wants_signs);
     node.op->forward(lowering_, operands);
     for (const int output : node.outputs) {
       const Blob* target = graph_.values[output].data_target;
@@ -267,6 +287,7 @@ class Lowerer {
   Program program_;
   ops::Lowering lowering_;
   Tensor loss_scale_;
+  std::vector<bool> moments_wanted_;
   std::vector<Tensor> tensors_;
   std::vector<ops::Operands> operands_;
   std::vector<std::optional<ops::Gradient>> gradients_;

@@ -11,6 +11,8 @@ namespace {
 // Above it, reordering the input is cheaper.
 constexpr int64_t kMostReorderedWeights = 1 << 20;
 constexpr int64_t kThinChannels = 4;
+// A smaller output is read as its own gate from the cache, and a mask might cost a launch.
+constexpr size_t kLeastBytesMasked = size_t{32} << 20;
 
 int64_t product(const Shape& shape, size_t first, size_t end) {
   return element_count(Shape(shape.begin() + first, shape.begin() + end));
@@ -180,12 +182,18 @@ void ConvOp::forward(Lowering& lowering, Operands& operands) {
   const Tensor& y = operands.outputs[0];
   input_ = arrange_input(lowering.program(), operands);
   load_parameters(lowering, operands);
+  const Target& target = lowering.program().target();
+  const bool large =
+      target.fuses_eagerly || (target.device.is_gpu() && y.bytes() >= kLeastBytesMasked);
+  if (relu && operands.has_backward && operands.signs_wanted && large)
+    signs_ = make_mask(lowering.program(), y);
   ConvTask work = task(ConvPass::forward, input_, y, weights_.tensor);
   work.sink = view(Sink{.tensor = y,
                         .bias = bias_,
                         .addend = adds ? operands.inputs[1] : Tensor{},
                         .relu = relu,
-                        .moments = operands.output_moments});
+                        .moments = operands.output_moments,
+                        .signs = signs_});
   add_convolution(lowering.program(), work);
 }
 
@@ -194,8 +202,8 @@ bool ConvOp::wants_bias_gradient(const Operands& operands) const {
 }
 
 Sink ConvOp::finishing(Lowering& lowering, const Operands& operands, int /*output*/) {
-  Sink sink;
-  if (relu) sink.gate = operands.outputs[0];
+  Sink sink{.mask = signs_};
+  if (relu && !signs_) sink.gate = operands.outputs[0];
   if (fusable() && wants_bias_gradient(operands)) {
     sink.sums = make_sums(lowering.program(), 1, geometry_.outputs);
   }
@@ -226,7 +234,8 @@ void ConvOp::backward(Lowering& lowering, Operands& operands) {
   Program& program = lowering.program();
   const Tensor& dy = operands.dy();
   if (Gradient* dx = operands.input_gradients[0]) add_input_gradient(program, operands, dx->sink());
-  if (adds && operands.input_gradients[1] != nullptr) operands.input_gradients[1]->add(dy);
+  if (adds && operands.input_gradients[1] != nullptr)
+    operands.input_gradients[1]->add(dy, operands.output_gradients[0]->sums());
 
   const OffCriticalPath scope(program);
   if (operands.params[0].wants_gradient) {

@@ -43,6 +43,7 @@ class ConvOp : public Op {
   std::string name() const override;
   Style style() const override;
   bool makes_moments() const override { return fusable(); }
+  bool wants_signs() const override { return true; }
   bool rectifies() const override { return relu; }
   void forward(Lowering& lowering, Operands& operands) override;
   Sink finishing(Lowering& lowering, const Operands& operands, int output) override;
@@ -72,6 +73,7 @@ class ConvOp : public Op {
   Tensor input_;  // as the kernels read it
   PackedWeights weights_;
   Tensor bias_;
+  Tensor signs_;
 };
 
 }  // namespace caffeine::ops

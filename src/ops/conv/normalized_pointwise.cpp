@@ -68,40 +68,39 @@ Sink NormalizedPointwiseOp::finishing(Lowering& lowering, const Operands& operan
 }
 
 void NormalizedPointwiseOp::add_input_gradient(Program& program, const Operands& operands,
-                                               const Tensor& sloped, const Sink& dx) const {
-  // The large product needs nothing from the small steps, so they can hide behind it.
-  const Sink through_dy{.tensor = program.like(x_), .addend = dx.addend};
-  add_pointwise(program, ConvPass::data, operands.dy(), folded_, through_dy);
-
-  const Tensor feedback = program.temporary({x_.channels(), x_.channels()}, sloped.format());
+                                               const Tensor& sloped, Sink dx) const {
+  const Tensor feedback = program.temporary({x_.channels(), sloped.channels()}, sloped.format());
   add_product(program, filters_.weights, true, sloped, feedback);
   const Tensor packed = program.temporary({x_.lanes(), x_.lanes(), 1, 1}, x_.format());
-  Sink sink = dx;
-  sink.bias = program.temporary({x_.lanes()}, {x_.type});
-  sink.addend = through_dy.tensor;
-  program.add(PackFeedback{feedback, filters_.means, folded_, operands.output_gradients[0]->sums(),
-                           x_.pixels(), packed, sink.bias});
-  add_pointwise(program, ConvPass::forward, x_, packed, sink);
+  const Sink through_x{.tensor = program.like(x_),
+                       .bias = program.temporary({x_.lanes()}, {x_.type}),
+                       .addend = dx.addend};
+  program.add(PackFeedback{feedback, filters_.means, packed, through_x.bias});
+  add_pointwise(program, ConvPass::forward, x_, packed, through_x);
+  dx.addend = through_x.tensor;
+  add_pointwise(program, ConvPass::data, operands.dy(), folded_, dx);
 }
 
 void NormalizedPointwiseOp::backward(Lowering& lowering, Operands& operands) {
   Program& program = lowering.program();
   const Tensor& dy_sums = operands.output_gradients[0]->sums();
-  const UnfoldGradients unfold{filters_,
-                               saved_,
-                               products_with_input(program, operands.dy()),
-                               dy_sums,
-                               x_.pixels(),
-                               program.like(filters_.weights),
-                               program.like(dy_sums),
-                               program.like(filters_.weights)};
+  const UnfoldGradients unfold{
+      filters_,
+      saved_,
+      products_with_input(program, operands.dy()),
+      dy_sums,
+      x_.pixels(),
+      program.like(filters_.weights),
+      program.like(dy_sums),
+      program.temporary({dy_sums.count(), x_.channels() + UnfoldGradients::kExtraColumns},
+                        dy_sums.format())};
   program.add(unfold);
   if (Gradient* dx = operands.input_gradients[0]) {
     write_as(program, x_.format(), dx->sink(),
              [&](const Sink& to) { add_input_gradient(program, operands, unfold.sloped, to); });
   }
   if (operands.inputs.size() > 1 && operands.input_gradients[1] != nullptr) {
-    operands.input_gradients[1]->add(operands.dy());
+    operands.input_gradients[1]->add(operands.dy(), dy_sums);
   }
 
   std::vector<Parameter>& params = operands.params;

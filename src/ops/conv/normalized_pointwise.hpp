@@ -37,7 +37,7 @@ class NormalizedPointwiseOp : public Op {
   // The sums over pixels of each channel of `other` times each of x.
   Tensor products_with_input(Program& program, const Tensor& other) const;
   void add_input_gradient(Program& program, const Operands& operands, const Tensor& sloped,
-                          const Sink& dx) const;
+                          Sink dx) const;
 
   bool has_bias_;
   NormalizeOp after_;

@@ -49,37 +49,49 @@ CAFFEINE_HD Values leak(const Values& values, const Values& x, const Values& slo
 template <class F>
 void run(F form, Backend on, const Prelu& k) {
   const auto x = F::in(k.x);
+  const auto addend = F::in(k.addend);
   const auto y = F::out(k.y);
   const auto all_slopes = F::per_channel(k.slopes);
   sweep(form, on, k.y, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
     const auto slopes = load_slopes(all_slopes, c);
-    for (const int pixel : pixels) {
-      const auto values = x.load(pixel, c);
-      y.store(pixel, c, leak(values, values, slopes));
-    }
+    pipeline(
+        pixels, [&](int pixel) { return fetch_pair(x, addend, pixel, c); },
+        [&](int pixel, const auto& loaded) {
+          const auto values = widen(loaded[0]);
+          y.store(pixel, c, leak(values, values, slopes) + widen(loaded[1]));
+        });
+  });
+}
+
+template <bool kFullSink, class F>
+void prelu_backward(F form, Backend on, const PreluBackward& k) {
+  using Values = typename F::Values;
+  const auto x = F::in(k.x);
+  const auto dy = F::in(k.dy);
+  const auto all_slopes = F::per_channel(k.slopes);
+  const SinkView<typename F::Type, F::lanes, kFullSink> dx(form, k.dx);
+  auto totals = Totals<typename F::R, 3>::of(k.dx.sums);
+  totals.set(2, k.slope_sums, 0);
+  sweep<F::lanes>(on, Extent::of(k.x), totals, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
+    const Values slopes = load_slopes(all_slopes, c);
+    const Values middle = dx.start(c, pixels.leads);
+    std::array<Values, 2> sums{};
+    Values slope_sums{};
+    pipeline(
+        pixels, [&](int pixel) { return fetch_pair(dy, x, pixel, c); },
+        [&](int pixel, const auto& loaded) {
+          const Values g = widen(loaded[0]);
+          const Values v = widen(loaded[1]);
+          slope_sums = slope_sums + g * (v - rectify(v));
+          dx.put(pixel, c, leak(g, v, slopes), dx.fetch(pixel, c), middle, sums);
+        });
+    return std::array<Values, 3>{sums[0], sums[1], slope_sums};
   });
 }
 
 template <class F>
 void run(F form, Backend on, const PreluBackward& k) {
-  using Values = typename F::Values;
-  const auto x = F::in(k.x);
-  const auto dy = F::in(k.dy);
-  const auto all_slopes = F::per_channel(k.slopes);
-  const SinkView dx(form, k.dx);
-  auto totals = Totals<typename F::R, 3>::of(k.dx.sums);
-  totals.set(2, k.slope_sums, 0);
-  sweep<F::lanes>(on, Extent::of(k.x), totals, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
-    const Values slopes = load_slopes(all_slopes, c);
-    Values slope_sums = Values::all(0);
-    const auto sums = dx.fill(c, pixels, [&](int pixel) {
-      const Values g = dy.load(pixel, c);
-      const Values v = x.load(pixel, c);
-      slope_sums = slope_sums + g * (v - rectify(v));
-      return leak(g, v, slopes);
-    });
-    return std::array<Values, 3>{sums[0], sums[1], slope_sums};
-  });
+  k.dx.only_sums() ? prelu_backward<false>(form, on, k) : prelu_backward<true>(form, on, k);
 }
 
 }  // namespace

@@ -29,8 +29,9 @@ struct Prelu {
   static constexpr const char* name = "PReLU";
   Tensor x;
   Tensor slopes;
+  Tensor addend;  // optional
   Tensor y;
-  Access access() const { return {{x, slopes}, {y}}; }
+  Access access() const { return {{x, slopes, addend}, {y}}; }
 };
 CAFFEINE_DECLARE_KERNEL(Prelu);
 

@@ -111,7 +111,7 @@ struct GradientMap {
         gamma(F::per_channel(k.gamma, 1)),
         gamma_gradient(k.gamma_gradient.mutable_data<R>()),
         packs(Extent::of(k.dy).packs),
-        per_sample(R{1} / static_cast<R>(k.dy.pixels())) {}
+        per_sample(R{1} / static_cast<R>(k.x.pixels())) {}
 
   CAFFEINE_HD Coefficients start(int c, bool leads) const {
     const Values inverse = saved.load(kSavedInverseDeviation, c);
@@ -129,9 +129,11 @@ struct GradientMap {
     if (mask != nullptr) loaded.bits = mask[int64_t{pixel} * packs + c / F::lanes];
     return loaded;
   }
+  CAFFEINE_HD static Values apply(const Coefficients& k, const Values& dy, const Values& x) {
+    return dy * k.scale + ((x - k.mean) * k.slope + k.offset);
+  }
   CAFFEINE_HD static Values apply(const Coefficients& k, const Loaded& loaded) {
-    return apply_mask(widen(loaded.dy), loaded.bits) * k.scale +
-           ((widen(loaded.x) - k.mean) * k.slope + k.offset);
+    return apply(k, apply_mask(widen(loaded.dy), loaded.bits), widen(loaded.x));
   }
 };
 

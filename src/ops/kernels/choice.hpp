@@ -42,6 +42,35 @@ class Best {
   Vec<int, V> cells_;
 };
 
+// Negates the channels whose direction is negative, which turns their maximum into a minimum.
+template <class T, int V, bool kActive>
+class SignFlip {
+ public:
+  CAFFEINE_HD explicit SignFlip(const Vec<Real<T>, V>& directions)
+      : signs_(words_of(narrow<T>(
+            map([](Real<T> d) { return d < 0 ? -Real<T>{0} : Real<T>{0}; }, directions)))) {}
+
+  CAFFEINE_HD Pack<T, V> operator()(Pack<T, V> pack) const {
+    if (!kActive) return pack;
+    Words words = words_of(pack);
+    for (int i = 0; i < kWords; ++i) words.values[i] ^= signs_.values[i];
+    std::memcpy(static_cast<void*>(&pack), &words, sizeof pack);
+    return pack;
+  }
+
+ private:
+  static constexpr int kWords = sizeof(Pack<T, V>) / 4;
+  using Words = Pack<uint32_t, kWords>;
+
+  CAFFEINE_HD static Words words_of(const Pack<T, V>& pack) {
+    Words words;
+    std::memcpy(&words, &pack, sizeof words);
+    return words;
+  }
+
+  Words signs_;
+};
+
 // An output's gradient, with the cells that its channels chose.
 template <class T, int V>
 struct Chosen {

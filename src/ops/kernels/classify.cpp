@@ -146,8 +146,8 @@ void run(F /*form*/, Backend on, const SoftmaxLoss& k) {
     constexpr R kLargestLoss = 87.3365447505531;  // Caffe floors the probability at FLT_MIN
     const int label = labels.class_of(pixel);
     const Partition<R> whole = partition(x, pixel, team);
+    if (team.lane == 0) saved[pixel] = whole;
     if (team.lane != 0 || label < 0) return Vec<R, 2>{};
-    saved[pixel] = whole;
     const R loss = -whole.log_probability(score_of(x, pixel, label));
     return Vec<R, 2>{loss > kLargestLoss ? kLargestLoss : loss, 1};
   });
@@ -177,19 +177,23 @@ void run(F form, Backend on, const LossBackward& k) {
   const Labels<R> labels(k.scoring, false);
   const auto* saved = k.saved.data<Partition<R>>();
   const R* dy = k.dy.data<R>();
-  const R* count = k.scoring.totals.data<R>() + k.scoring.totals.shape[2];
+  const R* count =
+      k.scoring.totals ? k.scoring.totals.data<R>() + k.scoring.totals.shape[2] : nullptr;
+  const bool softmax = k.softmax;
   const double fixed = k.scoring.divisor;
   const SinkView dx(form, k.dx);
   sweep(form, on, k.dx, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
-    const R scale = *dy / divisor_of(fixed, *count);
+    const R scale = *dy / divisor_of<R>(fixed, count != nullptr ? *count : 0);
     return dx.fill(c, pixels, [&](int pixel) {
       const auto logits = x.load(pixel, c);
-      const int label = saved != nullptr ? labels.class_of(pixel) : 0;
+      const int label = softmax ? labels.class_of(pixel) : 0;
+      Partition<R> whole{};
+      if (softmax) whole = saved != nullptr ? saved[pixel] : partition(x, pixel, Team(0, 1));
       auto errors = F::Values::all(0);
       for (int i = 0; i < F::lanes; ++i) {
         if (label < 0 || c + i >= x.channels) continue;
-        if (saved != nullptr) {
-          errors[i] = std::exp(saved[pixel].log_probability(logits[i])) - (c + i == label ? 1 : 0);
+        if (softmax) {
+          errors[i] = std::exp(whole.log_probability(logits[i])) - (c + i == label ? 1 : 0);
         } else if (const R target = *labels.targets.at(pixel, c + i); !labels.is_ignored(target)) {
           errors[i] = Sigmoid().value(logits[i]) - target;
         }

@@ -56,9 +56,12 @@ struct SigmoidLoss {
 };
 CAFFEINE_DECLARE_KERNEL(SigmoidLoss);
 
-// Of the softmax loss if `saved` is set, and of the sigmoid loss if not.
+// With few classes and a fixed divisor, `saved` and the totals may be "none", and this need not
+// wait for the loss.
 struct LossBackward {
   static constexpr const char* name = "loss gradient";
+  static constexpr int kFewClasses = 32;
+  bool softmax;
   Scoring scoring;
   Tensor saved;
   Tensor dy;

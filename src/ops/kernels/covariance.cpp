@@ -96,22 +96,17 @@ void run(F /*form*/, Backend on, const PackFeedback& k) {
   using T = typename F::Type;
   const auto* feedback = k.feedback.data<float>();
   const auto* means = k.means.data<float>();
-  const auto* dy_sums = k.dy_sums.data<float>();
-  const T* folded = k.folded.data<T>();
   T* packed = k.packed.mutable_data<T>();
   T* bias = k.bias.mutable_data<T>();
-  const auto filters = static_cast<int>(k.dy_sums.count());
-  const auto all_channels = static_cast<int>(k.feedback.channels());
+  const auto all_channels = static_cast<int>(k.feedback.items());
+  const int64_t pitch = k.feedback.pitch;
   const auto lanes = static_cast<int>(k.packed.channels());
-  const float per_sample = 1 / static_cast<float>(k.samples);
   for_each_row(on, lanes, [=] CAFFEINE_KERNEL(int64_t row, Team team) {
     const int channels = row < all_channels ? all_channels : 0;
-    const float through_dy = sum_over(team, filters, [&](int filter) {
-      return static_cast<float>(folded[int64_t{filter} * lanes + row]) * dy_sums[filter];
-    });
+    const float through_dy = channels > 0 ? feedback[row * pitch + channels] : 0;
     const float through_x = pack_row(team, packed + row * lanes, lanes, channels, means,
-                                     [&](int c) { return feedback[row * channels + c]; });
-    if (team.lane == 0) bias[row] = T(-through_x - through_dy * per_sample);
+                                     [&](int c) { return feedback[row * pitch + c]; });
+    if (team.lane == 0) bias[row] = T(-through_x - through_dy);
   });
 }
 
@@ -160,10 +155,15 @@ void launch(Backend on, const UnfoldGradients& kernel) {
                              return filters.weights[row + c] * centred(c);
                            });
     const float total_slope = -scale * inverse * of_gamma;
+    float* sloped_row = sloped + filter * (filters.channels + UnfoldGradients::kExtraColumns);
+    CAFFEINE_UNROLL(4)
     for (int c = team.lane; c < filters.channels; c += team.width) {
       const float weight = filters.weights[row + c];
       weights_gradient[row + c] = scale * centred(c) + total_slope * filters.spread[row + c];
-      sloped[row + c] = total_slope * per_sample * weight;
+      sloped_row[c] = total_slope * per_sample * weight;
+    }
+    for (int c = team.lane; c < UnfoldGradients::kExtraColumns; c += team.width) {
+      sloped_row[filters.channels + c] = scale * dy_sum * per_sample;
     }
     if (team.lane == 0) gamma_gradient[filter] = of_gamma;
   });

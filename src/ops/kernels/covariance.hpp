@@ -44,9 +44,11 @@ struct FoldStatistics {
 };
 CAFFEINE_DECLARE_KERNEL(FoldStatistics);
 
-// The gradients of the weights and gamma, and each filter times its slope.
+// The gradients of the weights and gamma. A row of `sloped` is a filter times its slope, and then
+// the filter's scale times the mean of its dy, so that one product gives all the feedback.
 struct UnfoldGradients {
   static constexpr const char* name = "unfold gradients";
+  static constexpr int kExtraColumns = 4;  // one, and three to keep rows aligned
   FilterStatistics filters;
   Tensor saved;
   Tensor products;  // packed: the sums of dy times x
@@ -68,12 +70,9 @@ struct PackFeedback {
   static constexpr const char* name = "pack feedback";
   Tensor feedback;
   Tensor means;
-  Tensor folded;
-  Tensor dy_sums;
-  int64_t samples;
   Tensor packed;
   Tensor bias;
-  Access access() const { return {{feedback, means, folded, dy_sums}, {packed, bias}}; }
+  Access access() const { return {{feedback, means}, {packed, bias}}; }
 };
 CAFFEINE_DECLARE_KERNEL(PackFeedback);
 

@@ -35,7 +35,7 @@ void run(F /*form*/, Backend on, const Normalize& k) {
   const auto x = F::in(k.x);
   const auto addend = F::in(k.addend);
   const auto y = F::out(k.y);
-  const MapView<F> map(k.map, k.x.pixels());
+  const MapView<F> map(k.map, k.samples);
   const Rows<typename F::R, V> saved(k.saved, k.saved.mutable_data());
   auto* mask = k.mask.mutable_data<uint8_t>();
   const int packs = Extent::of(k.y).packs;
@@ -45,11 +45,7 @@ void run(F /*form*/, Backend on, const Normalize& k) {
     std::array<typename F::Values, 1> sums{};
     const auto channel = map.at(c);
     if (saved && pixels.leads) channel.save(saved, c);
-    const auto fetch = [&](int pixel) {
-      std::array<Pack<typename F::Type, V>, 2> loaded{x.pack(pixel, c)};
-      if (addend) loaded[1] = addend.pack(pixel, c);
-      return loaded;
-    };
+    const auto fetch = [&](int pixel) { return fetch_pair(x, addend, pixel, c); };
     pipeline(pixels, fetch, [&](int pixel, const auto& loaded) {
       auto values = (widen(loaded[0]) - channel.mean) * channel.scale + channel.shift;
       if (addend) values = values + widen(loaded[1]);
@@ -79,7 +75,9 @@ void run(F form, Backend on, const Signs& k) {
 template <class F>
 void run(F form, Backend on, const NormalizeBackward& k) {
   const GradientMap<F> map(k);
-  if (!k.dx.plain()) {
+  Sink beyond_addend = k.dx;
+  beyond_addend.addend = {};
+  if (!beyond_addend.plain()) {
     const SinkView sink(form, k.dx);
     sweep(form, on, k.dx, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
       const auto channel = map.start(c, pixels.leads);
@@ -90,6 +88,7 @@ void run(F form, Backend on, const NormalizeBackward& k) {
   }
   // The usual case leaves the sink's registers free for more loads in flight.
   const auto dx = F::out(k.dx.tensor);
+  const auto addend = F::in(k.dx.addend);
   Extent extent = Extent::of(k.dy);
   extent.backwards = true;
   if (!k.dx) extent.pixels = 1;
@@ -97,9 +96,13 @@ void run(F form, Backend on, const NormalizeBackward& k) {
       on, extent, Totals<typename F::R, 0>{}, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
         const auto channel = map.start(c, pixels.leads);
         if (!dx) return;
-        pipeline(
-            pixels, [&](int pixel) { return map.fetch(pixel, c); },
-            [&](int pixel, const auto& loaded) { dx.store(pixel, c, map.apply(channel, loaded)); });
+        const auto fetch = [&](int pixel) {
+          return std::pair(map.fetch(pixel, c),
+                           addend ? addend.pack(pixel, c) : Pack<typename F::Type, F::lanes>{});
+        };
+        pipeline(pixels, fetch, [&](int pixel, const auto& loaded) {
+          dx.store(pixel, c, map.apply(channel, loaded.first) + widen(loaded.second));
+        });
       });
 }
 

@@ -48,9 +48,10 @@ struct Normalize {
   Tensor addend;
   bool relu = false;
   Tensor y;
-  Tensor mask;   // where y is positive; optional
-  Tensor saved;  // optional
-  Tensor sums;   // of y; optional
+  Tensor mask;          // where y is positive; optional
+  Tensor saved;         // optional
+  Tensor sums;          // of y; optional
+  int64_t samples = 0;  // behind the moments
   Access access() const { return {map.with({x, addend}), {y, mask, saved, sums}}; }
 };
 CAFFEINE_DECLARE_KERNEL(Normalize);

@@ -14,7 +14,7 @@ namespace {
 template <int kMost>
 using Bound = std::integral_constant<int, kMost>;
 
-template <class F, int kMost, bool kChooses>
+template <class F, int kMost, bool kChooses, bool kFlips = false>
 void max_pool(F form, Backend on, const MaxPool& k) {
   const Grid grid(k.rows, k.cols);
   const auto x = F::in(k.x);
@@ -22,7 +22,9 @@ void max_pool(F form, Backend on, const MaxPool& k) {
   const auto positions = F::out(k.positions);
   const Choices<F::lanes> choices(k.choices, k.choices.mutable_data());
   const bool relu = k.relu;
+  const auto directions = F::per_channel(k.directions);
   sweep(form, on, k.y, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
+    const SignFlip<typename F::Type, F::lanes, kFlips> flip(directions.load(c));
     for (const int pixel : pixels) {
       const Place out = grid.output(pixel);
       const Window::Span down = grid.rows.inputs_of(out.h);
@@ -32,8 +34,8 @@ void max_pool(F form, Backend on, const MaxPool& k) {
                                             none ? -1 : grid.cell(out, down.begin, across.begin));
       grid.for_inputs<kMost>(
           out, [&](int input) { return x.pack(input, c); },
-          [&](int cell, const auto& pack) { best.offer(pack, cell); });
-      store_pack(y.at(pixel, c), best.values());
+          [&](int cell, const auto& pack) { best.offer(flip(pack), cell); });
+      store_pack(y.at(pixel, c), flip(best.values()));
       if (kChooses && choices) store_pack(choices.at(pixel, c), best.cells());
       if (F::lanes == 1 && positions) {
         const int cell = best.cells().values[0];
@@ -48,6 +50,7 @@ void max_pool(F form, Backend on, const MaxPool& k) {
 // Tracking the chosen cells is two thirds of the arithmetic, and inference needs none.
 template <class F, int kMost>
 void pool(F form, Backend on, const MaxPool& k, Bound<kMost> /*bound*/) {
+  if (k.directions) return max_pool<F, kMost, true, true>(form, on, k);
   k.choices ? max_pool<F, kMost, true>(form, on, k)
             : max_pool<F, kMost, F::lanes == 1>(form, on, k);
 }

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "ops/kernels/declare.hpp"
+#include <optional>
+
+#include "ops/kernels/normalize.hpp"
 #include "ops/window.hpp"
 
 namespace caffeine::ops {
@@ -19,7 +21,8 @@ struct MaxPool {
   Tensor choices;     // optional
   Tensor positions;   // optional and planar: Caffe's mask, h * width + w
   bool relu = false;  // a maximum that is not positive becomes 0, and no cell is chosen
-  Access access() const { return {{x}, {y, choices, positions}}; }
+  Tensor directions;  // optional, with choices: a channel whose value is negative takes the minimum
+  Access access() const { return {{x, directions}, {y, choices, positions}}; }
 };
 CAFFEINE_DECLARE_KERNEL(MaxPool);
 
@@ -31,7 +34,13 @@ struct Unpool {
   Tensor dy;
   Tensor choices;
   Sink dx;
-  Access access() const { return dx.access({dy, choices}); }
+  // Optional: the result goes through this kernel on its way to dx, which may then only have sums.
+  std::optional<NormalizeBackward> through;
+  Access access() const {
+    Access all = through ? through->access() : dx.access({});
+    all.reads.insert(all.reads.end(), {dy, choices});
+    return all;
+  }
 };
 CAFFEINE_DECLARE_KERNEL(Unpool);
 

@@ -1,4 +1,5 @@
 #include "ops/kernels/backend.hpp"
+#include "ops/kernels/channel_maps.hpp"
 #include "ops/kernels/choice.hpp"
 #include "ops/kernels/pool.hpp"
 #include "ops/kernels/pool_grid.hpp"
@@ -19,19 +20,40 @@ struct Outputs {
   }
 };
 
+// Stands in for a SinkView where the result is the gradient of a batch normalisation's output.
 template <class F>
-void unpool_any(F form, Backend on, const Unpool& k) {
+struct ThroughNormalization {
+  using Map = GradientMap<F>;
+  using Sums = std::array<typename F::Values, 2>;
+
+  Map map;
+  SinkView<typename F::Type, F::lanes, false> sink;
+
+  CAFFEINE_HD auto start(int c, bool leads) const { return map.start(c, leads); }
+  CAFFEINE_HD auto fetch(int pixel, int c) const { return map.x.pack(pixel, c); }
+  CAFFEINE_HD void put(int pixel, int c, const typename F::Values& dy,
+                       const Pack<typename F::Type, F::lanes>& x,
+                       const typename Map::Coefficients& channel, Sums& sums) const {
+    sink.put(pixel, c, Map::apply(channel, dy, widen(x)), {}, {}, sums);
+  }
+};
+
+template <class F, class Sink>
+void unpool_any(F form, Backend on, const Unpool& k, Sink dx) {
   const Grid grid(k.rows, k.cols);
   const Outputs<F> outputs(k);
-  const SinkView dx(form, k.dx);
   sweep(form, on, k.dx, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
-    return dx.fill(c, pixels, [&](int pixel) {
+    typename Sink::Sums sums{};
+    const auto channel = dx.start(c, pixels.leads);
+    for (const int pixel : pixels) {
+      const auto fetched = dx.fetch(pixel, c);
       auto sum = F::Values::all(0);
       grid.for_outputs<0>(
           pixel, [&](int output) { return outputs.fetch(output, c); },
           [&](const Place& /*out*/, int cell, const auto& chosen) { chosen.add_to(sum, cell); });
-      return sum;
-    });
+      dx.put(pixel, c, sum, fetched, channel, sums);
+    }
+    return sums;
   });
 }
 
@@ -57,22 +79,20 @@ struct BlockAxis {
 };
 
 // The usual windows: a thread takes a block, and so loads each output once for up to four inputs.
-template <int kKernel, int kStride, bool kFullSink, class F>
-void unpool_blocks(F form, Backend on, const Unpool& k) {
+template <int kKernel, int kStride, class F, class Sink>
+void unpool_blocks(F /*form*/, Backend on, const Unpool& k, Sink dx) {
   using Axis = BlockAxis<kKernel, kStride>;
-  using Sink = SinkView<typename F::Type, F::lanes, kFullSink>;
   const Axis rows{k.rows};
   const Axis cols{k.cols};
   const Divisor area(int64_t{rows.blocks()} * cols.blocks());
   const Divisor width(cols.blocks());
   const Outputs<F> outputs(k);
-  const Sink dx(form, k.dx);
   Extent extent = Extent::of(k.dx.tensor);
   extent.pixels = static_cast<int>(k.dy.items()) * area.value();
   const auto totals = Totals<typename F::R, 2>::of(k.dx.sums);
   sweep<F::lanes>(on, extent, totals, [=] CAFFEINE_KERNEL(int c, Pixels blocks) {
     typename Sink::Sums sums{};
-    const auto middle = dx.center.load(c);
+    const auto channel = dx.start(c, blocks.leads);
     for (const int index : blocks) {
       const Place block = Grid::place(index, area, width);
       const auto within = [](int at, int size) { return std::clamp(at, 0, size - 1); };
@@ -101,33 +121,35 @@ void unpool_blocks(F form, Backend on, const Unpool& k) {
         const int start = (block.item * rows.window.extent + h) * cols.window.extent;
         const auto left = dx.fetch(start + std::max(w, 0), c);
         const auto right = dx.fetch(start + std::min(w + 1, cols.window.extent - 1), c);
-        if (w >= 0) dx.put(start + w, c, gradients[2 * row], left, middle, sums);
+        if (w >= 0) dx.put(start + w, c, gradients[2 * row], left, channel, sums);
         if (w + 1 < cols.window.extent)
-          dx.put(start + w + 1, c, gradients[2 * row + 1], right, middle, sums);
+          dx.put(start + w + 1, c, gradients[2 * row + 1], right, channel, sums);
       }
     }
     return sums;
   });
 }
 
-template <int kKernel, int kStride, class F>
-void unpool_usual(F form, Backend on, const Unpool& k) {
-  k.dx.only_sums() ? unpool_blocks<kKernel, kStride, false>(form, on, k)
-                   : unpool_blocks<kKernel, kStride, true>(form, on, k);
-}
-
-template <class F>
-void run(F form, Backend on, const Unpool& k) {
+template <class F, class Sink>
+void unpool(F form, Backend on, const Unpool& k, const Sink& dx) {
   if constexpr (F::lanes > 1) {
     const auto is = [&](int kernel, int stride) {
       return k.rows.kernel == kernel && k.cols.kernel == kernel &&
              k.rows.stride.value() == stride && k.cols.stride.value() == stride;
     };
-    if (is(2, 2)) return unpool_usual<2, 2>(form, on, k);
-    if (is(3, 2)) return unpool_usual<3, 2>(form, on, k);
-    if (is(3, 1)) return unpool_usual<3, 1>(form, on, k);
+    if (is(2, 2)) return unpool_blocks<2, 2>(form, on, k, dx);
+    if (is(3, 2)) return unpool_blocks<3, 2>(form, on, k, dx);
+    if (is(3, 1)) return unpool_blocks<3, 1>(form, on, k, dx);
   }
-  unpool_any(form, on, k);
+  unpool_any(form, on, k, dx);
+}
+
+template <class F>
+void run(F form, Backend on, const Unpool& k) {
+  if (!k.dx.only_sums()) return unpool(form, on, k, SinkView(form, k.dx));
+  const SinkView<typename F::Type, F::lanes, false> sink(form, k.dx);
+  k.through ? unpool(form, on, k, ThroughNormalization<F>{GradientMap<F>(*k.through), sink})
+            : unpool(form, on, k, sink);
 }
 
 }  // namespace

@@ -74,6 +74,15 @@ struct View {
   }
 };
 
+// A pack of each of two tensors; the second is zero if its tensor is "none".
+template <class T, int V>
+CAFFEINE_HD std::array<Pack<T, V>, 2> fetch_pair(const View<T, V>& first, const View<T, V>& second,
+                                                 int pixel, int c) {
+  std::array<Pack<T, V>, 2> loaded{first.pack(pixel, c)};
+  if (second) loaded[1] = second.pack(pixel, c);
+  return loaded;
+}
+
 // A vector with one value a channel, such as a parameter; `missing` stands in for "none".
 template <class R, int V>
 struct PerChannel {
@@ -249,6 +258,8 @@ struct SinkView {
         relu(sink.relu),
         gated(sink.gate) {}
 
+  CAFFEINE_HD Values start(int c, bool /*leads*/) const { return center.load(c); }
+
   // What the sink itself reads for a pixel. Fetching it first lets all the loads go out together.
   struct Fetched {
     Pack<T, V> added;
@@ -282,7 +293,7 @@ struct SinkView {
   template <class Compute>
   CAFFEINE_HD Sums fill(int c, Pixels pixels, Compute compute) const {
     Sums sums{};
-    const Values middle = center.load(c);
+    const Values middle = start(c, pixels.leads);
     for (const int pixel : pixels) {
       const Fetched fetched = fetch(pixel, c);
       put(pixel, c, compute(pixel), fetched, middle, sums);

@@ -87,6 +87,7 @@ void Executor::prepare() {
   for (const auto& [buffer, use] : pass.blobs) {
     prepared_versions_[buffer] = buffer->storage->memory->version();
   }
+  stream_.synchronize();  // kernels may read constants before they wait for the kernel before them
 }
 
 void Executor::run_now(const Step& step, const Pass& pass) {

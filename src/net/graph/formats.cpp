@@ -2,7 +2,9 @@
 #include <map>
 
 #include "net/graph/graph.hpp"
+#include "ops/conv/convolution.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/feed.hpp"
 
 namespace caffeine::graph {
 namespace {
@@ -44,11 +46,25 @@ Format working_format(const Graph& graph, const Node& node, const Target& target
   return format;
 }
 
+// Whether a batch should arrive in the format of the convolution that alone reads it. One with a
+// stride may rearrange its input anyway.
+bool feeds_convolution(const Graph& graph, const Node& node, const std::vector<int>& readers) {
+  if (node.as<ops::FeedOp>() == nullptr || readers.size() != 1) return false;
+  const Node& reader = graph.nodes[readers[0]];
+  const auto* op = reader.as<ops::ConvOp>();
+  return op != nullptr && op->geometry().stride == Shape{1, 1} &&
+         reader.inputs[0].value == node.outputs[0] && !graph.values[node.outputs[0]].exposed();
+}
+
 }  // namespace
 
 void choose_formats(Graph& graph, const Target& target) {
   const std::vector<bool> exact = find_exact(graph);
   for (Value& value : graph.values) value.format = target.planar();
+  const auto is_exact = [&](const Node& node) {
+    return std::ranges::any_of(node.outputs, [&](int output) { return exact[output]; });
+  };
+  const std::vector<std::vector<int>> consumers = graph.consumers();
   std::vector<Node> nodes;
   std::map<std::tuple<int, DType, Layout, bool>, int> conversions;
   const auto convert = [&](Edge& edge, Format format, int layer) {
@@ -74,9 +90,7 @@ void choose_formats(Graph& graph, const Target& target) {
 
   for (Node& node : graph.nodes) {
     const Style style = node.op->style();
-    const Format format = working_format(
-        graph, node, target,
-        std::ranges::any_of(node.outputs, [&](int output) { return exact[output]; }));
+    const Format format = working_format(graph, node, target, is_exact(node));
     for (int i = style == Style::convolution ? 1 : 0; i < std::ssize(node.inputs); ++i) {
       convert(node.inputs[i], node.op->need(i) == Need::by_style ? format : target.planar(),
               node.layers[0]);
@@ -85,6 +99,11 @@ void choose_formats(Graph& graph, const Target& target) {
       if (graph.values[output].parent >= 0)
         graph.values[graph.values[output].parent].format = format;
       graph.values[output].format = style == Style::reduces ? target.planar() : format;
+    }
+    if (!node.outputs.empty() && feeds_convolution(graph, node, consumers[node.outputs[0]])) {
+      const Node& reader = graph.nodes[consumers[node.outputs[0]][0]];
+      graph.values[node.outputs[0]].format =
+          working_format(graph, reader, target, is_exact(reader));
     }
     nodes.push_back(std::move(node));
   }

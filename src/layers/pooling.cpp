@@ -16,6 +16,14 @@ class PoolingLayer : public OpLayer {
   using Param = caffe::PoolingParameter;
   const Param& param() const { return layer_param_.pooling_param(); }
 
+  bool rounds_up() const {
+    const bool by_round_mode = param().round_mode() == Param::CEIL;
+    require(!param().has_ceil_mode() || !param().has_round_mode() ||
+                param().ceil_mode() == by_round_mode,
+            "ceil_mode and round_mode disagree; give one of them");
+    return param().ceil_mode() && by_round_mode;
+  }
+
   std::array<ops::Window, 2> windows(const Blob& input) const {
     const Param& p = param();
     if (input.num_axes() != 4 || input.count(2) > INT32_MAX) {
@@ -49,8 +57,7 @@ class PoolingLayer : public OpLayer {
       const int64_t extent = input.shape(2 + i);
       require(pad[i] < kernel[i], "pad ({}) must be smaller than the kernel ({})", pad[i],
               kernel[i]);
-      const int64_t room =
-          extent + 2 * pad[i] - kernel[i] + (p.round_mode() == Param::CEIL ? stride[i] - 1 : 0);
+      const int64_t room = extent + 2 * pad[i] - kernel[i] + (rounds_up() ? stride[i] - 1 : 0);
       require(room >= 0, "the kernel ({}) is too large for a size of {} in {}", kernel[i], extent,
               bottom_name(0));
       int64_t outputs = room / stride[i] + 1;

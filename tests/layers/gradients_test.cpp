@@ -20,6 +20,7 @@ struct Case {
   Inputs inputs = Inputs::normal;
   int tops = 1;
   bool eltwise = false;
+  double known_error = 0;  // of a gradient that Caffe defines as an approximation
 };
 
 std::string convolution(const std::string& fields) {
@@ -166,7 +167,43 @@ const std::vector<Case>& cases() {
        {small}},
       {"Split", "Split", "", {small}, Inputs::normal, 3, true},
       {"Concat", "Concat", "", {small, {2, 1, 2, 2}}},
-      {"ConcatItems", "Concat", "concat_param { axis: 0 }", {small, {1, 3, 2, 2}}}};
+      {"ConcatItems", "Concat", "concat_param { axis: 0 }", {small, {1, 3, 2, 2}}},
+      {"Reshape", "Reshape", "reshape_param { shape { dim: [0, -1, 2] } }", {small}},
+      {"Flatten", "Flatten", "", {small}},
+      {"Permute", "Permute", "permute_param { order: [0, 2, 3, 1] }", {{2, 3, 2, 4}}},
+      {"PermuteItems", "Permute", "permute_param { order: 2 }", {{2, 3, 4}}},
+      {"Slice", "Slice", "slice_param { slice_point: 1 }", {small}, Inputs::normal, 2},
+      {"SliceColumns", "Slice", "slice_param { axis: -1 }", {{2, 2, 6}}, Inputs::normal, 3},
+      {"Crop", "Crop", "crop_param { axis: 1 offset: [1, 0, 2] }", {image, {1, 1, 2, 2}}},
+      {"Tile", "Tile", "tile_param { tiles: 2 }", {small}},
+      {"TileVector", "Tile", "tile_param { tiles: 3 axis: 0 }", {{4}}},
+      {"TileRows", "Tile", "tile_param { tiles: 2 axis: 2 }", {small}},
+      {"Parameter", "Parameter", "parameter_param { shape { dim: [2, 3] } }", {}},
+      {"SumOfAll", "Reduction", "", {small}},
+      {"Mean", "Reduction", "reduction_param { operation: MEAN axis: 1 coeff: -2 }", {small}},
+      {"SumOfMagnitudes",
+       "Reduction",
+       "reduction_param { operation: ASUM axis: 2 }",
+       {small},
+       Inputs::apart},
+      {"SumOfSquares", "Reduction", "reduction_param { operation: SUMSQ axis: -1 }", {small}},
+      {"Mvn", "MVN", "", {image}},
+      {"MvnLargeEps", "MVN", "mvn_param { across_channels: true eps: 0.5 }", {small}},
+      {"MvnMeanOnly", "MVN", "mvn_param { normalize_variance: false }", {small}},
+      {"EuclideanLoss", "EuclideanLoss", "", {small, {2, 12}}},
+      {"ContrastiveLossLegacy",
+       "ContrastiveLoss",
+       "contrastive_loss_param { margin: 9 legacy_version: true }",
+       {{9, 3}, {9, 3}, {9}},
+       Inputs::labels},
+      {"ContrastiveLoss",
+       "ContrastiveLoss",
+       "contrastive_loss_param { margin: 3 }",
+       {{9, 3}, {9, 3}, {9}},
+       Inputs::labels,
+       1,
+       false,
+       1e-4}};
   return all;
 }
 
@@ -178,7 +215,7 @@ void fill(const Case& test, const Blobs& bottom) {
       if (test.inputs == Inputs::apart)
         values[i] = (i % 2 == 0 ? 1 : -1) * (0.1 + 0.09 * i + 0.03 * index);
       if (test.inputs == Inputs::positive) values[i] = 0.5 + std::abs(values[i]);
-      if (test.inputs == Inputs::labels && index == 1) values[i] = i % 3;
+      if (test.inputs == Inputs::labels && index + 1 == std::ssize(bottom)) values[i] = i % 3;
       if (test.inputs == Inputs::targets && index == 1) values[i] = i % 5 / 4.0;
     }
     std::ranges::shuffle(values, random);
@@ -197,7 +234,7 @@ TEST_P(Gradients, MatchFiniteDifferences) {
   const LoneLayer lone("type: '" + test.type + "' " + test.settings, test.bottoms, test.tops,
                        doubles ? DType::f64 : DType::f32);
   fill(test, lone.bottom);
-  GradientChecker checker(doubles ? 1e-5 : 4e-3, doubles ? 1e-7 : 2e-3);
+  GradientChecker checker(doubles ? 1e-5 : 4e-3, std::max(doubles ? 1e-7 : 2e-3, test.known_error));
   checker.set_execution({device, precision});
   Layer* layer = lone.layer.get();
   const GradientReport report =
@@ -218,9 +255,14 @@ INSTANTIATE_TEST_SUITE_P(, Gradients,
                          });
 
 TEST(GradientCases, CoverEveryBuiltInLayerThatHasAGradient) {
-  std::set<std::string> covered{"Accuracy", "Data", "Input"};
+  // These have no gradient.
+  std::set<std::string> covered{"Accuracy",   "ArgMax",     "Data",      "DummyData",
+                                "HDF5Data",   "HDF5Output", "ImageData", "Input",
+                                "MemoryData", "Silence",    "WindowData"};
+  // Other files check these.
+  covered.insert({"Filter", "LSTM", "LSTMUnit", "RNN"});
   for (const Case& test : cases()) covered.insert(test.type);
-  EXPECT_THAT(LayerRegistry::LayerTypeList(), testing::UnorderedElementsAreArray(covered));
+  EXPECT_THAT(LayerRegistry::LayerTypeList(), testing::IsSubsetOf(covered));
 }
 
 }  // namespace

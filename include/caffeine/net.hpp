@@ -84,6 +84,11 @@ class Net {
 
   NetProgress progress() const;
   void set_progress(const NetProgress& progress);
+  // The records in one pass over the data, of the first data layer that has such a number.
+  std::optional<int64_t> record_count() const;
+  // Hands copies of records and their labels to the MemoryData layer of that name, or to the first.
+  // Each pass takes the next batch_size of them, wrapping at the end.
+  void SetInputArrays(const Blob& data, const Blob& labels, const std::string& layer = "");
 
   const std::string& name() const;
   Phase phase() const;

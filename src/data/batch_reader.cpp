@@ -177,9 +177,9 @@ const Shape& BatchReader::shape() const { return impl_->shape; }
 const Mean& BatchReader::mean() const { return impl_->filler.transform().mean(); }
 uint64_t BatchReader::records_read() const { return impl_->records_read; }
 
-int64_t BatchReader::record_count() const {
+std::optional<int64_t> BatchReader::record_count() const {
   if (!impl_->record_count) impl_->record_count = impl_->filler.count_records();
-  return *impl_->record_count;
+  return impl_->record_count;
 }
 
 std::shared_ptr<const RawBatch> BatchReader::next() {

@@ -7,6 +7,7 @@
 #include "caffeine/proto.hpp"
 #include "caffeine/types.hpp"
 #include "data/batch_layout.hpp"
+#include "data/source.hpp"
 
 namespace caffeine::data {
 
@@ -25,16 +26,16 @@ struct Mean {
 
 // Reads a Data layer's database on a thread of its own, in order, wrapping at the end. It decodes
 // records and chooses crops and mirrors; applying them, the mean and the scale is a kernel's work.
-class BatchReader {
+class BatchReader : public Source {
  public:
   // Uses data_param, transform_param and phase. Buffers are pinned if `device` is a GPU. The thread
   // starts at the first next().
   BatchReader(const LayerParameter& layer, Device device, uint64_t seed);
-  ~BatchReader();
+  ~BatchReader() override;
 
   const Shape& shape() const;  // of a batch after cropping
   const Mean& mean() const;
-  int64_t record_count() const;
+  std::optional<int64_t> record_count() const override;
 
   // Throws what the thread met, at the batch where it met it. The buffer is reused once the pointer
   // is released; the caller may hold three at a time, and may release them after the reader's end.
@@ -42,8 +43,8 @@ class BatchReader {
 
   // Records handed out by next(), whatever has been prefetched. Together with the seed this fixes
   // all later batches, rand_skip, crops and mirrors included.
-  uint64_t records_read() const;
-  void seek(uint64_t records_read, uint64_t seed);
+  uint64_t records_read() const override;
+  void seek(uint64_t records_read, uint64_t seed) override;
 
  private:
   struct Impl;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "data/source.hpp"
 #include "layers/op_layer.hpp"
-#include "ops/feed.hpp"
 
 // The layers that have no bottoms.
 namespace caffeine {
@@ -20,18 +20,11 @@ class InputLayer : public OpLayer {
   }
 };
 
+// A layer that reads on from pass to pass.
 class DataLayer : public OpLayer {
  public:
   using OpLayer::OpLayer;
-  Arity arity() const override { return {0, 0, 1, 2}; }
-  data::BatchReader& reader() const { return feeder_->reader(); }
-
- private:
-  void LayerSetUp(const Blobs& bottom, const Blobs& top) override;
-  void infer_shapes(const Blobs& bottom, const Blobs& top) override;
-  std::shared_ptr<ops::Op> make_op(const Blobs& bottom, const Blobs& top) const override;
-
-  std::shared_ptr<ops::Feeder> feeder_;
+  virtual data::Source& source() const = 0;  // after SetUp
 };
 
 }  // namespace caffeine

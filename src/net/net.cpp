@@ -2,6 +2,7 @@
 
 #include "core/random.hpp"
 #include "core/require.hpp"
+#include "data/arrays.hpp"
 #include "layers/classification.hpp"
 #include "layers/sources.hpp"
 #include "net/net_impl.hpp"
@@ -20,7 +21,7 @@ template <class Action>
 void for_data_layers(const Model& model, Action action) {
   for (size_t i = 0; i < model.layers.size(); ++i) {
     if (const auto* layer = dynamic_cast<const DataLayer*>(model.layers[i].get()))
-      action(i, layer->reader());
+      action(i, layer->source());
   }
 }
 
@@ -113,8 +114,8 @@ void Net::Synchronize() const { impl_->setting.stream.synchronize(); }
 NetProgress Net::progress() const {
   const ops::RandomState random = impl_->setting.random.get();
   NetProgress progress{random.seed, random.passes};
-  for_data_layers(impl_->model, [&](size_t /*layer*/, const data::BatchReader& reader) {
-    progress.records_read.push_back(reader.records_read());
+  for_data_layers(impl_->model, [&](size_t /*layer*/, const data::Source& source) {
+    progress.records_read.push_back(source.records_read());
   });
   return progress;
 }
@@ -127,9 +128,28 @@ void Net::set_progress(const NetProgress& progress) {
   impl_->setting.random.set({progress.seed, progress.passes});
   impl_->model.options.execution.seed = progress.seed;
   auto records = progress.records_read.begin();
-  for_data_layers(impl_->model, [&](size_t layer, data::BatchReader& reader) {
-    reader.seek(*records++, derive_seed(progress.seed, layer));
+  for_data_layers(impl_->model, [&](size_t layer, data::Source& source) {
+    source.seek(*records++, derive_seed(progress.seed, layer));
   });
+}
+
+std::optional<int64_t> Net::record_count() const {
+  std::optional<int64_t> count;
+  for_data_layers(impl_->model, [&](size_t /*layer*/, const data::Source& source) {
+    if (!count) count = source.record_count();
+  });
+  return count;
+}
+
+void Net::SetInputArrays(const Blob& data, const Blob& labels, const std::string& layer) {
+  bool found = false;
+  for_data_layers(impl_->model, [&](size_t index, data::Source& source) {
+    auto* arrays = dynamic_cast<data::GivenArrays*>(&source);
+    if (found || arrays == nullptr || (!layer.empty() && layer != layer_names()[index])) return;
+    at(impl_->model.entries[index].location, [&] { arrays->reset(data, labels); });
+    found = true;
+  });
+  require(found, "the net has no MemoryData layer{}", layer.empty() ? "" : " \"" + layer + '"');
 }
 
 std::optional<int64_t> Net::label_classes(const std::string& blob) const {

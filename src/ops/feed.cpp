@@ -6,6 +6,7 @@
 
 #include "caffeine/error.hpp"
 #include "core/allocator.hpp"
+#include "ops/kernels/copy.hpp"
 #include "ops/kernels/pass.hpp"
 
 namespace caffeine::ops {
@@ -58,6 +59,29 @@ Step Feeder::step(Program& program, const Tensor& data, const Tensor& labels) {
 void FeedOp::forward(Lowering& lowering, Operands& operands) {
   const Tensor labels = operands.outputs.size() > 1 ? operands.outputs[1] : Tensor{};
   lowering.program().add(feeder_.step(lowering.program(), operands.outputs[0], labels));
+}
+
+void FeedArraysOp::forward(Lowering& lowering, Operands& operands) {
+  const std::vector<Tensor> outputs = operands.outputs;
+  // Not pinned, so a copy to a GPU is done with them when its call returns.
+  const auto arrays = std::make_shared<std::vector<Blob>>();
+  for (const Tensor& output : outputs) arrays->emplace_back(output.shape, output.type);
+  const auto run = [=, &source = source_](const Stream& stream) {
+    Blobs batch;
+    for (Blob& array : *arrays) batch.push_back(&array);
+    source.next(batch);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      stream.copy(outputs[i].mutable_data(), batch[i]->data().read(Device::cpu()),
+                  outputs[i].bytes());
+    }
+  };
+  lowering.program().add({.name = name(), .access = {{}, outputs}, .run = run, .on_host = true});
+}
+
+void ConstantsOp::forward(Lowering& lowering, Operands& operands) {
+  for (size_t i = 0; i < values_.size(); ++i) {
+    lowering.program().add(FillConstant{operands.outputs[i], values_[i]});
+  }
 }
 
 }  // namespace caffeine::ops

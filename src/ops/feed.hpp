@@ -40,16 +40,40 @@ class Feeder {
   size_t batches_ = 0;
 };
 
-class FeedOp : public Op {
+class SourceOp : public Op {
+ public:
+  std::string name() const override { return "read batch"; }
+  Style style() const final { return Style::planar; }
+  void backward(Lowering& /*lowering*/, Operands& /*operands*/) final {}
+};
+
+class FeedOp : public SourceOp {
  public:
   explicit FeedOp(Feeder& feeder) : feeder_(feeder) {}
-  std::string name() const override { return "read batch"; }
-  Style style() const override { return Style::planar; }
   void forward(Lowering& lowering, Operands& operands) override;
-  void backward(Lowering& /*lowering*/, Operands& /*operands*/) override {}
 
  private:
   Feeder& feeder_;
+};
+
+class FeedArraysOp : public SourceOp {
+ public:
+  explicit FeedArraysOp(data::ArraySource& source) : source_(source) {}
+  void forward(Lowering& lowering, Operands& operands) override;
+
+ private:
+  data::ArraySource& source_;
+};
+
+// Sets each output to one value.
+class ConstantsOp : public SourceOp {
+ public:
+  explicit ConstantsOp(std::vector<double> values) : values_(std::move(values)) {}
+  std::string name() const override { return "fill"; }
+  void forward(Lowering& lowering, Operands& operands) override;
+
+ private:
+  std::vector<double> values_;
 };
 
 }  // namespace caffeine::ops

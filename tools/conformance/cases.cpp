@@ -1,6 +1,7 @@
 #include "conformance/cases.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "caffeine/solver.hpp"
 #include "conformance/log_check.hpp"
@@ -30,12 +31,13 @@ Blob& blob_of(const Net& net, const std::string& name) {
 }
 
 void set_inputs(Net& net, const Tensors& tensors) {
+  std::map<std::string, Blob> arrays;
   for (const LayerWeights& input : tensors.with_prefix("@in/")) {
     Blob& blob = blob_of(net, input.name);
-    require(std::ranges::count(net.input_blobs(), &blob) > 0,
-            "\"{}\" is not the top of an Input layer; no other can be filled yet", input.name);
-    blob.FromProto(input.blobs[0]);
+    const bool is_input = std::ranges::count(net.input_blobs(), &blob) > 0;
+    (is_input ? blob : arrays[input.name]).FromProto(input.blobs[0]);
   }
+  if (!arrays.empty()) net.SetInputArrays(arrays["x"], arrays["label"]);
 }
 
 void check_forward(Net& net, const Tensors& tensors, size_t pass, double slack = 0) {

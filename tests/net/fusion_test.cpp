@@ -1,42 +1,11 @@
-#include <fmt/core.h>
-
+#include "net/short_net.hpp"
 #include "support/devices.hpp"
-#include "support/nets.hpp"
 
 namespace caffeine::test {
 namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-
-// Layers are written as `Type bottoms>top settings`, one a line.
-std::string expand(const std::string& lines) {
-  std::istringstream in(lines);
-  std::string text;
-  int count = 0;
-  for (std::string type, wiring, settings; in >> type >> wiring && std::getline(in, settings);) {
-    text += fmt::format("layer {{ name: 'l{}' type: '{}' top: '{}'", count++, type, wiring.back());
-    for (const char bottom : wiring.substr(0, wiring.find('>')))
-      text += fmt::format(" bottom: '{}'", bottom);
-    if (type.ends_with("onvolution")) {
-      const size_t own = std::min(settings.find("param {"), settings.size());
-      settings = fmt::format("convolution_param {{ weight_filler {{ type: 'xavier' }} {} }} {}",
-                             settings.substr(0, own), settings.substr(own));
-    }
-    text += settings + " }\n";
-  }
-  return text;
-}
-
-std::string net_of(const std::string& body, int channels = 8) {
-  return fmt::format(
-             "layer {{ name: 'in' type: 'Input' top: 'x' top: 'l' input_param {{ shape {{ dim: [6, "
-             "{}, 13, 13] }} shape {{ dim: 6 }} }} }}\n",
-             channels) +
-         expand(body +
-                "\nInnerProduct y>s inner_product_param { num_output: 4 weight_filler { type: "
-                "'xavier' } }\nSoftmaxWithLoss sl>z \n");
-}
 
 struct Fusion {
   std::string name;
@@ -161,13 +130,6 @@ const std::vector<Fusion>& fusions() {
           Convolution x>a num_output: 8 kernel_size: 3 param { name: 'w' } param { name: 'b' }
           Convolution a>y num_output: 8 kernel_size: 3 param { name: 'w' } param { name: 'b' })"}};
   return all;
-}
-
-std::unique_ptr<Net> filled_net(const std::string& text, const NetOptions& options) {
-  auto net = make_net(text, options);
-  fill_inputs(*net);
-  perturb_parameters(*net);
-  return net;
 }
 
 class Fusions : public testing::TestWithParam<std::tuple<Fusion, Device>> {};

@@ -79,6 +79,8 @@ void fuse(Graph& graph);
 // work.
 void fuse_normalized_pointwise(Graph& graph, const Target& target);
 void merge_siblings(Graph& graph);
+// On a GPU, merges depthwise convolutions with the batch normalisations around them.
+void fuse_normalized_depthwise(Graph& graph, const Target& target);
 // Gives each value a layout and type, and adds conversions where neighbours disagree.
 void choose_formats(Graph& graph, const Target& target);
 // Lets a Concat's inputs be written in place, and their ReLUs' gradients be taken at once.

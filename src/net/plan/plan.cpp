@@ -36,6 +36,7 @@ Plan::Plan(const Model& model, const PlanSetting& setting, const Blob& status, U
   if (target.tuned && target.wide() == DType::f32) {
     graph::fuse_normalized_pointwise(graph_, target);
     graph::merge_siblings(graph_);
+    graph::fuse_normalized_depthwise(graph_, target);
   }
   graph::choose_formats(graph_, target);
   if (target.tuned) graph::merge_concats(graph_);

@@ -10,7 +10,13 @@ namespace caffeine::ops::depthwise {
 inline constexpr int kSide = 3;
 inline constexpr int kThreadBytes = 8;
 inline constexpr int kStripWidth = 2;
-inline constexpr int kMostThreads = 256;
+
+// What a kernel's registers allow on one multiprocessor.
+struct Blocks {
+  int threads;
+  int together;
+};
+inline constexpr Blocks kPlainBlocks{256, 2};
 
 // Strips cut the images of x in the data pass, and those of y otherwise. The data pass of stride 2
 // counts its rows in pairs.
@@ -28,6 +34,17 @@ struct Plan {
 
 // In the data pass of stride 2, a pair starts where one tap alone reaches. Where the first does:
 constexpr int first_pair_start(int64_t pad) { return pad % 2 == 0 ? -1 : 0; }
+
+inline bool takes_window(const Shape& kernel, const Shape& stride, const Shape& dilation) {
+  return kernel == Shape{kSide, kSide} && dilation == Shape{1, 1} &&
+         (stride == Shape{1, 1} || stride == Shape{2, 2});
+}
+
+Plan make_plan(const ConvTask& task, const GpuProperties& gpu, Blocks blocks, int64_t most_rows);
+// In the time of one row.
+double estimate(const Plan& plan);
+// Longer strips than these gain nothing.
+inline constexpr int kMostStripRows = 128;
 
 void launch_convolution(const Stream& stream, const ConvTask& task, const Plan& plan,
                         bool early_parameters);

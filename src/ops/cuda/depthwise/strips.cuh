@@ -52,6 +52,11 @@ __device__ __forceinline__ int own_channel(const Plan& plan) {
   return first_channel<T>(plan) + threadIdx.x % plan.lanes * kChannels<T>;
 }
 
+// True for one thread of each channel.
+__device__ __forceinline__ bool leads(const Plan& plan) {
+  return blockIdx.y == 0 && threadIdx.x < plan.lanes;
+}
+
 template <class Action>
 __device__ __forceinline__ void for_own_strips(const Plan& plan, Action action) {
   for (int index = blockIdx.y * plan.slots + threadIdx.x / plan.lanes; index < plan.strips;
@@ -63,14 +68,34 @@ __device__ __forceinline__ void for_own_strips(const Plan& plan, Action action) 
   }
 }
 
+// What a Slider reads, by offsets in elements. This one gives the values as they are stored.
+template <class T>
+struct StoredPixels {
+  using Loaded = tiles::Words<T, kChannels<T>>;
+
+  const T* data;
+
+  __device__ explicit StoredPixels(const Images& images)
+      : data(static_cast<const T*>(images.pixels.data)) {}
+  __device__ __forceinline__ Loaded load(int offset) const { return Loaded::at(data + offset); }
+  __device__ __forceinline__ void prefetch(int offset) const {
+    tiles::prefetch_to_l2(data + offset);
+  }
+  // Outside the image, `loaded` is all zeros.
+  __device__ __forceinline__ Values<T> decode(const Loaded& loaded, bool /*inside*/) const {
+    return loaded.values();
+  }
+};
+
 // Goes down a few columns of an image, kRows at a time, and loads one turn ahead of its caller. It
 // gives zeros outside the image, and outside the rows that it is told to read.
-template <class T, int kRows, int kColumns>
+template <class Source, int kRows, int kColumns>
 class Slider {
  public:
-  __device__ __forceinline__ Slider(const Images& images, int item, int row, int column,
-                                    int channel, int first_row, int end_row)
-      : images_(images),
+  __device__ __forceinline__ Slider(const Source& source, const Images& images, int item, int row,
+                                    int column, int channel, int first_row, int end_row)
+      : source_(source),
+        images_(images),
         row_(row - max(first_row, 0)),
         rows_(max(min(end_row, images.height) - max(first_row, 0), 0)),
         offset_(((item * images.height + row) * images.width + column) * images.pixels.pitch +
@@ -80,44 +105,50 @@ class Slider {
     }
     // Threads that share a sector ask for different columns; the next strips, for the outer ones.
     const int own = kColumns == 2 ? threadIdx.x % 2 : 1 + threadIdx.x % (kColumns == 4 ? 2 : 4);
-    const bool asks = static_cast<unsigned>(column + own) < images.width;
-    prefetching_rows_ = asks ? max(static_cast<int>(rows_) - kPrefetchRows, 0) : 0;
-    to_prefetched_ = (kPrefetchRows * images.width + own) * images.pixels.pitch;
+    prefetched_rows_ = static_cast<unsigned>(column + own) < images.width ? rows_ : 0;
+    to_own_column_ = own * images.pixels.pitch;
+    for (int ahead = kRows; ahead < kPrefetchRows; ++ahead) prefetch(ahead);
     load_next();
   }
 
-  __device__ __forceinline__ void take(Values<T> (&to)[kRows][kColumns]) {
+  template <class Value>
+  __device__ __forceinline__ void take(Value (&to)[kRows][kColumns]) {
     for (int i = 0; i < kRows; ++i) {
-      for (int j = 0; j < kColumns; ++j) to[i][j] = next_[i][j].values();
+      for (int j = 0; j < kColumns; ++j) {
+        to[i][j] = source_.decode(next_[i][j], row_ - kRows + i < rows_ && inside_[j]);
+      }
     }
     load_next();
   }
 
  private:
+  __device__ __forceinline__ void prefetch(int ahead) const {
+    if (row_ + ahead >= prefetched_rows_) return;
+    source_.prefetch(offset_ + to_own_column_ + ahead * images_.width * images_.pixels.pitch);
+  }
+
   __device__ __forceinline__ void load_next() {
     const int pitch = images_.pixels.pitch;
-    const T* data = static_cast<const T*>(images_.pixels.data);
     for (int i = 0; i < kRows; ++i) {
       for (int j = 0; j < kColumns; ++j) {
         next_[i][j] = {};
-        if (row_ < rows_ && inside_[j]) {
-          next_[i][j] = tiles::Words<T, kChannels<T>>::at(data + (offset_ + j * pitch));
-        }
+        if (row_ < rows_ && inside_[j]) next_[i][j] = source_.load(offset_ + j * pitch);
       }
-      if (row_ < prefetching_rows_) tiles::prefetch_to_l2(data + (offset_ + to_prefetched_));
+      prefetch(kPrefetchRows);
       ++row_;
       offset_ += images_.width * pitch;
     }
   }
 
+  const Source& source_;
   const Images& images_;
   unsigned row_;  // from the first that is read
   unsigned rows_;
   int offset_;
-  unsigned prefetching_rows_;  // those that have another to ask for
-  int to_prefetched_;
+  unsigned prefetched_rows_;
+  int to_own_column_;
   bool inside_[kColumns];
-  tiles::Words<T, kChannels<T>> next_[kRows][kColumns];
+  typename Source::Loaded next_[kRows][kColumns];
 };
 
 // A turn takes the last rows of one window, which are also rows of the windows below it.
@@ -127,11 +158,12 @@ struct Windows {
   static constexpr int kBelow = (kSide - 1) / kStride;
   using Turn = Values<T>[kStride][kColumns];
 
-  __device__ __forceinline__ static Slider<T, kStride, kColumns> slider(const Arguments& arguments,
-                                                                        const Strip& strip,
-                                                                        int channel) {
+  template <class Source>
+  __device__ __forceinline__ static Slider<Source, kStride, kColumns> slider(
+      const Source& source, const Arguments& arguments, const Strip& strip, int channel) {
     const int first = strip.first_row * kStride - arguments.top;
-    return {arguments.source,
+    return {source,
+            arguments.source,
             strip.item,
             first + kSide - (kBelow + 1) * kStride,
             strip.column * kStride - arguments.left,

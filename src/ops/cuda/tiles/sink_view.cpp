@@ -6,9 +6,6 @@
 namespace caffeine::ops::tiles {
 namespace {
 
-// Leaves room for the offsets of padding, which are computed though never used.
-constexpr int64_t kMostElements = int64_t{1} << 30;
-
 unsigned work_of(const Sink& sink) {
   const auto when = [](const auto& part, unsigned work) { return part ? work : 0; };
   return when(sink.addend, kAdds) | when(sink.bias || sink.relu, kActivates) |
@@ -17,7 +14,7 @@ unsigned work_of(const Sink& sink) {
 }
 
 bool is_reachable(const Tensor& tensor) {
-  return !tensor || (tensor.count() > 0 && tensor.span() <= kMostElements &&
+  return !tensor || (tensor.count() > 0 && tensor.span() <= kMostSpan &&
                      tensor.offset * size_of(tensor.type) % 16 == 0);
 }
 

@@ -5,6 +5,10 @@
 
 namespace caffeine::ops::tiles {
 
+// Of a tensor that these kernels take. It leaves room in an int for the offsets of padding, which
+// are computed though never used.
+inline constexpr int64_t kMostSpan = int64_t{1} << 30;
+
 // Pixels of channels, as a kernel sees them.
 struct Rows {
   const void* data = nullptr;
@@ -27,7 +31,7 @@ enum SinkWork : unsigned {
 
 // The sinks that a kernel is compiled for. The less it leaves open, the fewer instructions and
 // registers it needs.
-enum SinkKind { kAnySink, kActivationSink, kNormalisationSink };
+enum SinkKind { kAnySink, kActivationSink, kNormalisationSink, kSummingSink };
 
 CAFFEINE_HD constexpr unsigned certain_work(SinkKind kind) {
   return kind == kNormalisationSink ? kMasks | kTakesSums | kHasPartner : 0;
@@ -35,6 +39,7 @@ CAFFEINE_HD constexpr unsigned certain_work(SinkKind kind) {
 
 CAFFEINE_HD constexpr unsigned possible_work(SinkKind kind) {
   if (kind == kAnySink) return ~0U;
+  if (kind == kSummingSink) return kTakesSums | kHasPartner;
   return kind == kActivationSink ? kActivates | kTakesMoments : certain_work(kind);
 }
 

@@ -13,6 +13,41 @@ ops::Activation power(const LayerParameter& p) {
   return ops::Power{p.power_param().power(), p.power_param().scale(), p.power_param().shift()};
 }
 
+using Curve = ops::Curve::Kind;
+
+double log_of_base(float base) {
+  require(base == -1 || (base > 0 && base != 1),
+          "base is {}; expected -1 (for e), or a positive number other than 1", base);
+  return base == -1 ? 1 : std::log(double{base});
+}
+
+ops::Activation abs_val(const LayerParameter& /*p*/) { return ops::Curve{"abs", Curve::magnitude}; }
+ops::Activation bnll(const LayerParameter& /*p*/) { return ops::Curve{"BNLL", Curve::softplus}; }
+ops::Activation clip(const LayerParameter& p) {
+  const caffe::ClipParameter& range = p.clip_param();
+  require(range.has_min() && range.has_max(), "clip_param needs min and max");
+  require(range.min() <= range.max(), "min ({}) is above max ({})", range.min(), range.max());
+  return ops::Curve{"clip", Curve::clip, range.min(), range.max()};
+}
+ops::Activation elu(const LayerParameter& p) {
+  return ops::Curve{"ELU", Curve::elu, p.elu_param().alpha()};
+}
+ops::Activation exp(const LayerParameter& p) {
+  const caffe::ExpParameter& e = p.exp_param();
+  const double rate = e.base() == 1 ? 0 : log_of_base(e.base());
+  return ops::Curve{"exp", Curve::exp, rate * e.scale(), rate * e.shift()};
+}
+ops::Activation log(const LayerParameter& p) {
+  const caffe::LogParameter& l = p.log_param();
+  return ops::Curve{"log", Curve::log, l.scale(), l.shift(), 1 / log_of_base(l.base())};
+}
+ops::Activation swish(const LayerParameter& p) {
+  return ops::Curve{"swish", Curve::swish, p.swish_param().beta()};
+}
+ops::Activation threshold(const LayerParameter& p) {
+  return ops::Curve{"threshold", Curve::threshold, p.threshold_param().threshold()};
+}
+
 template <ops::Activation (*kFunction)(const LayerParameter&)>
 class ActivationLayer : public OpLayer {
  public:
@@ -20,6 +55,9 @@ class ActivationLayer : public OpLayer {
   Arity arity() const override { return {1, 1, 1, 1}; }
 
  private:
+  void LayerSetUp(const Blobs& /*bottom*/, const Blobs& /*top*/) override {
+    kFunction(layer_param_);  // for its checks
+  }
   std::shared_ptr<ops::Op> make_op(const Blobs& /*bottom*/, const Blobs& /*top*/) const override {
     return std::make_shared<ops::ActivationOp>(kFunction(layer_param_));
   }
@@ -105,6 +143,14 @@ CAFFEINE_REGISTER_LAYER("ReLU", ActivationLayer<relu>);
 CAFFEINE_REGISTER_LAYER("Sigmoid", ActivationLayer<sigmoid>);
 CAFFEINE_REGISTER_LAYER("TanH", ActivationLayer<tanh>);
 CAFFEINE_REGISTER_LAYER("Power", ActivationLayer<power>);
+CAFFEINE_REGISTER_LAYER("AbsVal", ActivationLayer<abs_val>);
+CAFFEINE_REGISTER_LAYER("BNLL", ActivationLayer<bnll>);
+CAFFEINE_REGISTER_LAYER("Clip", ActivationLayer<clip>);
+CAFFEINE_REGISTER_LAYER("ELU", ActivationLayer<elu>);
+CAFFEINE_REGISTER_LAYER("Exp", ActivationLayer<exp>);
+CAFFEINE_REGISTER_LAYER("Log", ActivationLayer<log>);
+CAFFEINE_REGISTER_LAYER("Swish", ActivationLayer<swish>);
+CAFFEINE_REGISTER_LAYER("Threshold", ActivationLayer<threshold>);
 CAFFEINE_REGISTER_LAYER("PReLU", PreluLayer);
 CAFFEINE_REGISTER_LAYER("Dropout", DropoutLayer);
 CAFFEINE_REGISTER_LAYER("Eltwise", EltwiseLayer);

@@ -3,7 +3,7 @@
 #include "core/random.hpp"
 #include "core/require.hpp"
 #include "data/arrays.hpp"
-#include "layers/classification.hpp"
+#include "layers/index_reader.hpp"
 #include "layers/sources.hpp"
 #include "net/net_impl.hpp"
 
@@ -157,18 +157,22 @@ std::optional<int64_t> Net::label_classes(const std::string& blob) const {
   const auto found = model.name_index.find(blob);
   if (found == model.name_index.end()) return std::nullopt;
   // Follows the values through the layers that only move them.
+  constexpr std::array kMoveFirstBottom{"BatchReindex", "Crop",  "Flatten", "Permute",
+                                        "Reshape",      "Slice", "Split",   "Tile"};
   std::vector<bool> carries(model.values.size());
   carries[model.names[found->second].first] = true;
   std::optional<int64_t> fewest;
   for (size_t i = 0; i < model.layers.size(); ++i) {
     const Model::Entry& entry = model.entries[i];
-    const auto* scorer = dynamic_cast<const ScoreLayer*>(model.layers[i].get());
-    if (scorer != nullptr && carries[entry.bottoms[1]]) {
-      fewest = std::min(fewest.value_or(INT64_MAX), scorer->classes(*entry.bottom_blobs[0]));
+    if (const auto* reader = dynamic_cast<const IndexReader*>(model.layers[i].get())) {
+      const auto [bottom, range] = reader->indices(entry.bottom_blobs);
+      if (carries[entry.bottoms[bottom]]) fewest = std::min(fewest.value_or(range), range);
     }
     const std::string& type = model.layers[i]->type();
-    if ((type == "Split" || type == "Concat") &&
-        std::ranges::any_of(entry.bottoms, [&](int v) { return carries[v]; })) {
+    const bool moves_first = std::ranges::count(kMoveFirstBottom, type) > 0;
+    if ((moves_first && carries[entry.bottoms[0]]) ||
+        (type == "Concat" &&
+         std::ranges::any_of(entry.bottoms, [&](int v) { return carries[v]; }))) {
       for (const int top : entry.tops) carries[top] = true;
     }
   }

@@ -78,6 +78,62 @@ struct Power {
   }
 };
 
-using Activation = std::variant<Relu, Sigmoid, Tanh, Power>;
+// The less common functions share one kernel, since each further one would take seconds to compile.
+struct Curve {
+  enum class Kind {
+    magnitude,
+    softplus,
+    clip,       // to [a, b]
+    elu,        // a (exp(x) - 1) below 0
+    exp,        // of a x + b
+    log,        // of a x + b, times c
+    swish,      // x sigmoid(a x)
+    threshold,  // x > a
+  };
+  static constexpr bool from_output = false;
+  const char* name;
+  Kind kind;
+  double a = 0;
+  double b = 0;
+  double c = 0;
+
+  template <class R>
+  CAFFEINE_HD R value(R x) const {
+    const auto p = static_cast<R>(a);
+    const auto q = static_cast<R>(b);
+    switch (kind) {
+      case Kind::magnitude: return std::abs(x);
+      case Kind::softplus: return (x > 0 ? x : 0) + std::log1p(std::exp(-std::abs(x)));
+      case Kind::clip: return x < p ? p : x > q ? q : x;
+      case Kind::elu: return x > 0 ? x : p * std::expm1(x);
+      case Kind::exp: return std::exp(p * x + q);
+      case Kind::log: return static_cast<R>(c) * std::log(p * x + q);
+      case Kind::swish: return x * Sigmoid().value(p * x);
+      case Kind::threshold: break;
+    }
+    return x > p ? 1 : 0;
+  }
+  template <class R>
+  CAFFEINE_HD R derivative(R x) const {
+    const auto p = static_cast<R>(a);
+    const auto q = static_cast<R>(b);
+    switch (kind) {
+      case Kind::magnitude: return (x > 0 ? 1 : 0) - (x < 0 ? 1 : 0);
+      case Kind::softplus: return Sigmoid().value(x);
+      case Kind::clip: return x >= p && x <= q ? 1 : 0;
+      case Kind::elu: return x > 0 ? 1 : p * std::exp(x);
+      case Kind::exp: return p * std::exp(p * x + q);
+      case Kind::log: return static_cast<R>(c) * p / (p * x + q);
+      case Kind::swish: {
+        const R gate = Sigmoid().value(p * x);
+        return gate + p * x * Sigmoid().derivative(gate);
+      }
+      case Kind::threshold: break;
+    }
+    return 0;
+  }
+};
+
+using Activation = std::variant<Relu, Sigmoid, Tanh, Power, Curve>;
 
 }  // namespace caffeine::ops

@@ -10,7 +10,7 @@ namespace caffeine::test {
 namespace {
 
 // What the bottoms hold. `apart` values are far from 0 and from each other, as kinks need.
-enum class Inputs { normal, apart, positive, labels, targets };
+enum class Inputs { normal, apart, positive, labels, targets, probabilities };
 
 struct Case {
   std::string name;
@@ -168,6 +168,62 @@ const std::vector<Case>& cases() {
       {"Split", "Split", "", {small}, Inputs::normal, 3, true},
       {"Concat", "Concat", "", {small, {2, 1, 2, 2}}},
       {"ConcatItems", "Concat", "concat_param { axis: 0 }", {small, {1, 3, 2, 2}}},
+      {"AbsVal", "AbsVal", "", {small}, Inputs::apart, 1, true},
+      {"Bnll", "BNLL", "", {small}, Inputs::normal, 1, true},
+      {"Clip", "Clip", "clip_param { min: -0.5 max: 0.95 }", {small}, Inputs::apart, 1, true},
+      {"Elu", "ELU", "elu_param { alpha: 0.4 }", {small}, Inputs::apart, 1, true},
+      {"Exp",
+       "Exp",
+       "exp_param { base: 2 scale: 0.5 shift: -1 }",
+       {small},
+       Inputs::normal,
+       1,
+       true},
+      {"Log",
+       "Log",
+       "log_param { base: 3 scale: 2 shift: 0.5 }",
+       {small},
+       Inputs::positive,
+       1,
+       true},
+      {"Swish", "Swish", "swish_param { beta: 1.5 }", {small}, Inputs::normal, 1, true},
+      {"Threshold", "Threshold", "", {small}, Inputs::apart, 1, true},
+      {"SmoothedSoftmaxLoss",
+       "SoftmaxWithLoss",
+       "loss_param { label_smoothing: 0.2 ignore_label: 1 }",
+       {small, {2, 2, 2}},
+       Inputs::labels},
+      {"HingeLoss", "HingeLoss", "", {small, {2}}, Inputs::labels},
+      {"SquaredHingeLoss",
+       "HingeLoss",
+       "hinge_loss_param { norm: L2 }",
+       {{4, 3}, {4}},
+       Inputs::labels},
+      {"MultinomialLoss", "MultinomialLogisticLoss", "", {{4, 3}, {4}}, Inputs::probabilities},
+      {"InfogainLoss",
+       "InfogainLoss",
+       "loss_param { ignore_label: 1 }",
+       {small, {2, 2, 2}, {3, 3}},
+       Inputs::labels},
+      {"InfogainLossWithProbabilities",
+       "InfogainLoss",
+       "infogain_loss_param { axis: 2 }",
+       {{2, 2, 3}, {2, 2}, {3, 3}},
+       Inputs::labels,
+       2},
+      {"Embed",
+       "Embed",
+       "embed_param { input_dim: 4 num_output: 3 weight_filler { type: 'gaussian' } }",
+       {{2, 4}},
+       Inputs::labels},
+      {"BatchReindex", "BatchReindex", "", {{4, 2, 2}, {5}}, Inputs::labels},
+      {"Im2col", "Im2col", "convolution_param { kernel_size: 2 stride: 2 pad: 1 }", {small}},
+      {"Im2col3d",
+       "Im2col",
+       "convolution_param { kernel_size: [2, 1, 2] dilation: [2, 1, 1] axis: 0 }",
+       {{2, 3, 2, 3}}},
+      {"Spp", "SPP", "spp_param { pyramid_height: 2 }", {image}, Inputs::apart},
+      {"AverageSpp", "SPP", "spp_param { pyramid_height: 2 pool: AVE }", {image}},
       {"Reshape", "Reshape", "reshape_param { shape { dim: [0, -1, 2] } }", {small}},
       {"Flatten", "Flatten", "", {small}},
       {"Permute", "Permute", "permute_param { order: [0, 2, 3, 1] }", {{2, 3, 2, 4}}},
@@ -209,13 +265,16 @@ const std::vector<Case>& cases() {
 
 void fill(const Case& test, const Blobs& bottom) {
   std::mt19937 random(3);
+  int64_t label_bottom = test.type == "InfogainLoss" ? 1 : std::ssize(bottom) - 1;
+  if (test.inputs != Inputs::labels && test.inputs != Inputs::probabilities) label_bottom = -1;
   for (int index = 0; index < std::ssize(bottom); ++index) {
     Values values = bottom[index]->data_values();
     for (int i = 0; i < std::ssize(values); ++i) {
       if (test.inputs == Inputs::apart)
         values[i] = (i % 2 == 0 ? 1 : -1) * (0.1 + 0.09 * i + 0.03 * index);
       if (test.inputs == Inputs::positive) values[i] = 0.5 + std::abs(values[i]);
-      if (test.inputs == Inputs::labels && index + 1 == std::ssize(bottom)) values[i] = i % 3;
+      if (test.inputs == Inputs::probabilities) values[i] = 0.3 + 0.02 * i;
+      if (index == label_bottom) values[i] = i % 3;
       if (test.inputs == Inputs::targets && index == 1) values[i] = i % 5 / 4.0;
     }
     std::ranges::shuffle(values, random);

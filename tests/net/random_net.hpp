@@ -13,7 +13,9 @@ namespace caffeine::test {
 // parameters and several losses.
 class RandomNet {
  public:
-  explicit RandomNet(uint64_t seed) : random_(seed) {
+  enum class Layers { common, all };
+
+  explicit RandomNet(uint64_t seed, Layers layers = Layers::common) : random_(seed) {
     const int batch = pick({3, 4, 5});
     blobs_.push_back({"x", pick({1, 3, 8, 12}), pick({7, 8, 11})});
     text_ = fmt::format(
@@ -23,7 +25,8 @@ class RandomNet {
         "shape {{ dim: {} }} }} }}\n",
         chance(25), batch, blobs_[0].channels, blobs_[0].side, blobs_[0].side, batch);
     convolve(0);
-    for (int steps = pick({4, 6, 8}); steps > 0; --steps) add_something();
+    for (int steps = pick({4, 6, 8}); steps > 0; --steps)
+      layers == Layers::all&& chance(50) ? add_uncommon() : add_something();
     for (size_t i = 0; i < blobs_.size(); ++i) {
       if (blobs_[i].read) continue;
       layer("InnerProduct", {blobs_[i].name}, fmt::format("score{}", i),
@@ -39,7 +42,7 @@ class RandomNet {
  private:
   struct Named {
     std::string name;
-    int channels;
+    int channels;  // 0 for a slice, which only its Concat reads
     int side;
     bool read = false;
   };
@@ -158,7 +161,8 @@ class RandomNet {
   }
 
   void add_something() {
-    const size_t from = chance(80) ? blobs_.size() - 1 : random_() % blobs_.size();
+    size_t from = chance(80) ? blobs_.size() - 1 : random_() % blobs_.size();
+    if (blobs_[from].channels == 0) from = blobs_.size() - 1;
     switch (random_() % 8) {
       case 0: activate(convolve(from)); break;
       case 1: activate(normalize(convolve(from))); break;
@@ -170,6 +174,42 @@ class RandomNet {
         break;
       default:
         if (blobs_[from].side > 3) pool(from);
+    }
+  }
+
+  // Cuts a blob in two, changes one part, and joins them again in the other order.
+  void slice_and_join(size_t from) {
+    const Named in = blobs_[from];
+    const int axis = in.channels > 1 && chance(70) ? 1 : pick({0, 2, 3});
+    const int point = axis == 1 ? std::min(pick({3, 8}), in.channels - 1) : 1;
+    if (axis > 1 && in.side == 1) return;
+    const std::string other = fmt::format("rest{}", blobs_.size());
+    size_t part = apply(
+        "Slice", {from}, 0, 0,
+        fmt::format("top: '{}' slice_param {{ axis: {} slice_point: {} }}", other, axis, point));
+    part = keep_shape("Swish", part);
+    blobs_.push_back({other, 0, 0});
+    apply("Concat", {blobs_.size() - 1, part}, in.channels, in.side,
+          fmt::format("concat_param {{ axis: {} }}", axis));
+  }
+
+  void add_uncommon() {
+    const size_t from = blobs_.size() - 1;
+    const Named in = blobs_[from];
+    constexpr std::array kCurves{"AbsVal", "BNLL", "ELU", "Swish"};
+    switch (random_() % 6) {
+      case 0: keep_shape(kCurves[random_() % kCurves.size()], from); break;
+      case 1: apply("Tile", {from}, 2 * in.channels, in.side, "tile_param { tiles: 2 }"); break;
+      case 2:
+        apply("Permute", {from}, in.channels, in.side, "permute_param { order: [0, 1, 3, 2] }");
+        break;
+      case 3:
+        if (in.side <= 3) break;
+        pool(from);
+        apply("Crop", {from, blobs_.size() - 1}, in.channels, blobs_.back().side, "");
+        blobs_[blobs_.size() - 2].read = false;  // so that it gets a loss of its own
+        break;
+      default: slice_and_join(from);
     }
   }
 

@@ -18,6 +18,8 @@ namespace {
 
 constexpr double kStep = 1e-5;
 constexpr double kThreshold = 1e-5;
+// Caffe defines this gradient with the distance plus 1e-4 as its divisor.
+constexpr double kContrastiveThreshold = 1e-3;
 constexpr int kSamples = 16;
 constexpr int64_t kBatch = 2;
 constexpr int64_t kSmallestSide = 9;
@@ -66,7 +68,11 @@ class Specimen {
   }
 
   GradientReport check() {
-    const GradientChecker checker = GradientChecker(kStep, kThreshold).set_samples(kSamples);
+    const bool approximate =
+        param_.type() == "ContrastiveLoss" && !param_.contrastive_loss_param().legacy_version();
+    const GradientChecker checker =
+        GradientChecker(kStep, approximate ? kContrastiveThreshold : kThreshold)
+            .set_samples(kSamples);
     const auto attempt = [&] {
       fill();
       return checker.Check(GradientChecker::Mode::sum, layer_.get(), bottom_, top_);
@@ -101,7 +107,9 @@ class Specimen {
       draw(*layer_->blobs()[i], layer_->learns(i) ? kSigned : kPositive);
     }
     const bool takes_probabilities =
-        param_.pooling_param().pool() == caffe::PoolingParameter::STOCHASTIC;
+        param_.pooling_param().pool() == caffe::PoolingParameter::STOCHASTIC ||
+        param_.spp_param().pool() == caffe::SPPParameter::STOCHASTIC ||
+        param_.type() == "MultinomialLogisticLoss";
     for (const Domain& domain : std::span(kDomains).subspan(takes_probabilities)) {
       for (int i = 0; i < std::ssize(bottom_); ++i) {
         layer_->AllowForceBackward(i) ? draw(*bottom_[i], domain) : draw_labels(i);

@@ -1,110 +1,14 @@
 #include "ops/kernels/classify.hpp"
 
-#include <bit>
-#include <cmath>
-
 #include "ops/activations.hpp"
-#include "ops/kernels/backend.hpp"
-#include "ops/state.hpp"
+#include "ops/kernels/scores.hpp"
 
 namespace caffeine::ops {
 namespace {
 
-// Calls body(pixel, team) for each pixel, with a team to share its channels, and sums its results.
-template <class R, class Body>
-void for_each_pixel(Backend on, const Tensor& x, const Tensor& totals, const Body& body) {
-  Extent extent = Extent::of(x);
-  const unsigned sharers = extent.channels_adjacent ? std::bit_ceil<unsigned>(extent.packs) : 1;
-  const int width = extent.packs = static_cast<int>(std::min<unsigned>(sharers, Team::kWidest));
-  sweep<1>(on, extent, Totals<R, 2>::of(totals), [=] CAFFEINE_KERNEL(int lane, Pixels pixels) {
-    std::array<Vec<R, 1>, 2> sums{};
-    for (const int pixel : pixels) {
-      const Vec<R, 2> result = body(pixel, Team(lane, width));
-      sums = {sums[0] + result[0], sums[1] + result[1]};
-    }
-    return sums;
-  });
-}
-
-// Folds term(c, x[c]) over a pixel's channels; every member of the team gets the result.
-template <class T, int V, class Term, class Fold>
-CAFFEINE_HD Real<T> fold(const View<T, V>& x, int pixel, const Team& team, Real<T> result,
-                         Term term, Fold combine) {
-  CAFFEINE_UNROLL(4)
-  for (int c = team.lane * V; c < x.channels; c += team.width * V) {
-    const auto values = x.load(pixel, c);
-    for (int i = 0; i < V; ++i) {
-      if (c + i < x.channels) result = combine(result, term(c + i, values[i]));
-    }
-  }
-  return team.reduce(result, combine);
-}
-
-template <class T, int V, class Term>
-CAFFEINE_HD Real<T> sum_of(const View<T, V>& x, int pixel, const Team& team, Term term) {
-  return fold(x, pixel, team, 0, term, [](Real<T> a, Real<T> b) { return a + b; });
-}
-
-// The log-probability of a logit is logit - largest - log_sum, in that order.
-template <class R>
-struct Partition {
-  R largest;
-  R log_sum;
-  CAFFEINE_HD R log_probability(R logit) const { return logit - largest - log_sum; }
-};
-
-template <class T, int V>
-CAFFEINE_HD Partition<Real<T>> partition(const View<T, V>& x, int pixel, const Team& team) {
-  using R = Real<T>;
-  const R largest = fold(
-      x, pixel, team, -INFINITY, [](int /*c*/, R v) { return v; },
-      [](R a, R b) { return a > b ? a : b; });
-  return {largest,
-          std::log(sum_of(x, pixel, team, [&](int /*c*/, R v) { return std::exp(v - largest); }))};
-}
-
-template <class R>
-struct Labels {
-  View<R, 1> targets;
-  bool ignores;
-  int ignored;
-  int classes;
-  int layer;
-  Status* status;
-
-  Labels(const Scoring& scoring, bool reports)
-      : targets(Form<R, 1>::in(scoring.labels)),
-        ignores(scoring.ignore_label.has_value()),
-        ignored(scoring.ignore_label.value_or(0)),
-        classes(static_cast<int>(scoring.x.channels())),
-        layer(scoring.layer),
-        status(reports ? scoring.status.mutable_data<Status>() : nullptr) {}
-
-  CAFFEINE_HD bool is_ignored(R label) const { return ignores && std::trunc(label) == ignored; }
-  // -1 for a pixel that does not count.
-  CAFFEINE_HD int class_of(int pixel) const {
-    const R label = targets.base[pixel];
-    if (is_ignored(label)) return -1;
-    if (label > -1 && label < classes) return static_cast<int>(label);
-    // Threads that race here each leave a true report.
-    if (status != nullptr && status->code == Status::ok) {
-      status->layer = layer;
-      status->classes = classes;
-      status->value = label;
-      status->code = Status::bad_label;
-    }
-    return -1;
-  }
-};
-
 template <class T, int V>
 CAFFEINE_HD Real<T> score_of(const View<T, V>& x, int pixel, int c) {
   return static_cast<Real<T>>(*x.at(pixel, c));
-}
-
-template <class R>
-CAFFEINE_HD R divisor_of(double fixed, R count) {
-  return std::max<R>(fixed > 0 ? fixed : count, 1);
 }
 
 template <class F>
@@ -140,16 +44,22 @@ template <class F>
 void run(F /*form*/, Backend on, const SoftmaxLoss& k) {
   using R = typename F::R;
   const auto x = F::in(k.scoring.x);
-  const Labels<R> labels(k.scoring, true);
+  const Labels<R> labels = labels_of<R>(k.scoring, true);
   auto* saved = k.saved.mutable_data<Partition<R>>();
+  const R smoothing = k.scoring.smoothing;
   for_each_pixel<R>(on, k.scoring.x, k.scoring.totals, [=] CAFFEINE_KERNEL(int pixel, Team team) {
     constexpr R kLargestLoss = 87.3365447505531;  // Caffe floors the probability at FLT_MIN
     const int label = labels.class_of(pixel);
     const Partition<R> whole = partition(x, pixel, team);
     if (team.lane == 0) saved[pixel] = whole;
-    if (team.lane != 0 || label < 0) return Vec<R, 2>{};
-    const R loss = -whole.log_probability(score_of(x, pixel, label));
-    return Vec<R, 2>{loss > kLargestLoss ? kLargestLoss : loss, 1};
+    if (label < 0) return Vec<R, 2>{};
+    const auto surprise = [&](int /*c*/, R logit) {
+      const R loss = -whole.log_probability(logit);
+      return loss > kLargestLoss ? kLargestLoss : loss;
+    };
+    R loss = (1 - smoothing) * surprise(label, score_of(x, pixel, label));
+    if (smoothing != 0) loss += smoothing / x.channels * sum_of(x, pixel, team, surprise);
+    return Vec<R, 2>{loss, 1};
   });
 }
 
@@ -157,7 +67,7 @@ template <class F>
 void run(F /*form*/, Backend on, const SigmoidLoss& k) {
   using R = typename F::R;
   const auto x = F::in(k.scoring.x);
-  const Labels<R> labels(k.scoring, false);
+  const Labels<R> labels = labels_of<R>(k.scoring, false);
   for_each_pixel<R>(on, k.scoring.x, k.scoring.totals, [=] CAFFEINE_KERNEL(int pixel, Team team) {
     R counted = 0;
     const R loss = sum_of(x, pixel, team, [&](int c, R logit) -> R {
@@ -174,12 +84,14 @@ template <class F>
 void run(F form, Backend on, const LossBackward& k) {
   using R = typename F::R;
   const auto x = F::in(k.scoring.x);
-  const Labels<R> labels(k.scoring, false);
+  const Labels<R> labels = labels_of<R>(k.scoring, false);
   const auto* saved = k.saved.data<Partition<R>>();
   const R* dy = k.dy.data<R>();
   const R* count =
       k.scoring.totals ? k.scoring.totals.data<R>() + k.scoring.totals.shape[2] : nullptr;
   const bool softmax = k.softmax;
+  const R other_target = R{k.scoring.smoothing} / x.channels;
+  const R label_target = 1 - R{k.scoring.smoothing} + other_target;
   const double fixed = k.scoring.divisor;
   const SinkView dx(form, k.dx);
   sweep(form, on, k.dx, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
@@ -193,7 +105,8 @@ void run(F form, Backend on, const LossBackward& k) {
       for (int i = 0; i < F::lanes; ++i) {
         if (label < 0 || c + i >= x.channels) continue;
         if (softmax) {
-          errors[i] = std::exp(whole.log_probability(logits[i])) - (c + i == label ? 1 : 0);
+          errors[i] = std::exp(whole.log_probability(logits[i])) -
+                      (c + i == label ? label_target : other_target);
         } else if (const R target = *labels.targets.at(pixel, c + i); !labels.is_ignored(target)) {
           errors[i] = Sigmoid().value(logits[i]) - target;
         }
@@ -207,7 +120,7 @@ template <class F>
 void run(F /*form*/, Backend on, const CountHits& k) {
   using R = typename F::R;
   const auto x = F::in(k.scoring.x);
-  const Labels<R> labels(k.scoring, true);
+  const Labels<R> labels = labels_of<R>(k.scoring, true);
   const int top_k = k.top_k;
   R* hits = k.hits.mutable_data<R>();
   for_each_pixel<R>(on, k.scoring.x, k.scoring.totals, [=] CAFFEINE_KERNEL(int pixel, Team team) {

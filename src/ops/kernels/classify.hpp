@@ -37,6 +37,7 @@ struct Scoring {
   double divisor = 0;  // 0 for the count
   Tensor status;       // takes a label that is out of range
   int layer = 0;
+  float smoothing = 0;  // of the softmax loss's targets
 };
 
 struct SoftmaxLoss {

@@ -10,6 +10,7 @@ find_package(JPEG REQUIRED)
 pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 pkg_check_modules(gflags REQUIRED IMPORTED_TARGET gflags)
 pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
+pkg_check_modules(hdf5 REQUIRED hdf5)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
 # Debian's CMake files for these two ask for packages that Caffeine does not need.
 find_library(DNNL_LIBRARY dnnl REQUIRED)

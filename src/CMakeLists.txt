@@ -19,7 +19,9 @@ target_include_directories(caffeine SYSTEM PUBLIC ${generated})
 target_link_libraries(caffeine
   PUBLIC protobuf::libprotobuf Boost::headers
   PRIVATE caffeine_internals OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB PNG::PNG JPEG::JPEG
-          PkgConfig::lmdb PkgConfig::openblas ${DNNL_LIBRARY} ${LEVELDB_LIBRARY})
+          PkgConfig::lmdb PkgConfig::openblas ${DNNL_LIBRARY} ${LEVELDB_LIBRARY}
+          ${hdf5_LINK_LIBRARIES})
+set_source_files_properties(io/hdf5.cpp PROPERTIES INCLUDE_DIRECTORIES "${hdf5_INCLUDE_DIRS}")
 
 # What the CLI, tests and benchmarks need in order to use headers under src/.
 add_library(caffeine_internals INTERFACE)

@@ -24,17 +24,17 @@ struct Mean {
   int64_t width = 1;
 };
 
-// Reads a Data layer's database on a thread of its own, in order, wrapping at the end. It decodes
+// Reads for a Data, ImageData or WindowData layer, on a thread of its own. It decodes
 // records and chooses crops and mirrors; applying them, the mean and the scale is a kernel's work.
 class BatchReader : public Source {
  public:
-  // Uses data_param, transform_param and phase. Buffers are pinned if `device` is a GPU. The thread
-  // starts at the first next().
+  // Buffers are pinned if `device` is a GPU. The thread starts at the first next().
   BatchReader(const LayerParameter& layer, Device device, uint64_t seed);
   ~BatchReader() override;
 
   const Shape& shape() const;  // of a batch after cropping
   const Mean& mean() const;
+  Framing framing() const;
   std::optional<int64_t> record_count() const override;
 
   // Throws what the thread met, at the batch where it met it. The buffer is reused once the pointer

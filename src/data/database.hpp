@@ -23,6 +23,8 @@ class Cursor {
 
   virtual std::optional<Record> next() = 0;  // nothing after the last record
   virtual void rewind() = 0;
+  virtual Record find(
+      std::string_view key) = 0;  // of a record that is there; rewind() before next()
   // Whether a Record's bytes stay valid after the next move, until the cursor's end.
   virtual bool records_last() const = 0;
   // May read the whole database, and leaves the cursor anywhere.

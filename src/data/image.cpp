@@ -1,6 +1,10 @@
 #include "data/image.hpp"
 
+#include <cmath>
+#include <vector>
+
 #include "core/require.hpp"
+#include "data/batch_layout.hpp"
 #include "io/printable.hpp"
 
 namespace caffeine::data {
@@ -18,6 +22,21 @@ ImageSize decode_image(std::string_view encoded, Color color, uint8_t* planes) {
   if (encoded.starts_with("\x89PNG")) return decode_png(encoded, color, planes);
   if (encoded.starts_with("\xFF\xD8")) return decode_jpeg(encoded, color, planes);
   fail("the encoded image starts \"{}\"; expected a PNG or a JPEG", io::printable(encoded, 8));
+}
+
+void resize_image(const uint8_t* from, const ImageSize& from_size, uint8_t* to,
+                  const ImageSize& to_size) {
+  std::vector<Taps> columns(to_size.width);
+  for (int x = 0; x < to_size.width; ++x) columns[x] = Taps::at(x, from_size.width, to_size.width);
+  for (int64_t channel = 0; channel < to_size.channels; ++channel) {
+    const auto pixel = [&](int y, int x) {
+      return static_cast<float>(from[(channel * from_size.height + y) * from_size.width + x]);
+    };
+    for (int y = 0; y < to_size.height; ++y) {
+      const Taps row = Taps::at(y, from_size.height, to_size.height);
+      for (const Taps& column : columns) *to++ = std::lrint(bilinear(row, column, pixel));
+    }
+  }
 }
 
 void store_row(const uint8_t* pixels, const ImageSize& size, int y, uint8_t* planes) {

@@ -30,6 +30,10 @@ ImageSize decode_image(std::string_view encoded, Color color, uint8_t* planes);
 ImageSize decode_png(std::string_view encoded, Color color, uint8_t* planes);
 ImageSize decode_jpeg(std::string_view encoded, Color color, uint8_t* planes);
 
+// Bilinear, without smoothing, as OpenCV's default is. Both sizes have the same channels.
+void resize_image(const uint8_t* from, const ImageSize& from_size, uint8_t* to,
+                  const ImageSize& to_size);
+
 // Deals the interleaved pixels of row `y` out to the planes.
 void store_row(const uint8_t* pixels, const ImageSize& size, int y, uint8_t* planes);
 

@@ -71,10 +71,14 @@ class LevelDbCursor final : public Cursor {
       iterator_->Next();
     }
     started_ = true;
-    check(iterator_->status());
-    if (!iterator_->Valid()) return std::nullopt;
-    const leveldb::Slice key = iterator_->key(), value = iterator_->value();
-    return Record{{key.data(), key.size()}, {value.data(), value.size()}};
+    return current();
+  }
+
+  Record find(std::string_view key) override {
+    iterator_->Seek({key.data(), key.size()});
+    const std::optional<Record> record = current();
+    require(record && record->key == key, "a record has gone from the database");
+    return *record;
   }
 
   void rewind() override { started_ = false; }
@@ -87,6 +91,13 @@ class LevelDbCursor final : public Cursor {
   }
 
  private:
+  std::optional<Record> current() const {
+    check(iterator_->status());
+    if (!iterator_->Valid()) return std::nullopt;
+    const leveldb::Slice key = iterator_->key(), value = iterator_->value();
+    return Record{{key.data(), key.size()}, {value.data(), value.size()}};
+  }
+
   std::shared_ptr<leveldb::DB> database_;
   std::unique_ptr<leveldb::Iterator> iterator_;
   bool started_ = false;

@@ -14,6 +14,10 @@ inline void check(int status) {
   if (status != MDB_SUCCESS) fail("LMDB reports: {}", mdb_strerror(status));
 }
 
+inline MDB_val value_of(std::string_view bytes) {
+  return {bytes.size(), const_cast<char*>(bytes.data())};
+}
+
 struct Close {
   void operator()(MDB_env* environment) const { mdb_env_close(environment); }
   void operator()(MDB_txn* transaction) const { mdb_txn_abort(transaction); }

@@ -40,6 +40,12 @@ class LmdbCursor final : public Cursor {
     return Record{view(key), view(value)};
   }
 
+  Record find(std::string_view key) override {
+    MDB_val wanted = lmdb::value_of(key), value;
+    lmdb::check(mdb_cursor_get(cursor_.get(), &wanted, &value, MDB_SET_KEY));
+    return {view(wanted), view(value)};
+  }
+
   void rewind() override { move_ = MDB_FIRST; }
   bool records_last() const override { return true; }
 

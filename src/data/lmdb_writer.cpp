@@ -16,8 +16,6 @@ namespace fs = std::filesystem;
 constexpr size_t kTransactionBytes = size_t{32} << 20;
 constexpr size_t kRecordOverhead = 64;
 
-MDB_val value_of(std::string_view bytes) { return {bytes.size(), const_cast<char*>(bytes.data())}; }
-
 }  // namespace
 
 struct LmdbWriter::Impl {
@@ -74,7 +72,7 @@ void LmdbWriter::put(std::string_view key, std::string_view value) {
       impl_->begin(bytes);
     }
     impl_->room -= bytes;
-    MDB_val stored_key = value_of(key), stored_value = value_of(value);
+    MDB_val stored_key = lmdb::value_of(key), stored_value = lmdb::value_of(value);
     const int status = mdb_put(impl_->transaction->handle.get(), impl_->transaction->table,
                                &stored_key, &stored_value, MDB_NOOVERWRITE);
     if (status == MDB_KEYEXIST) fail("key \"{}\" is given twice", io::printable(key));

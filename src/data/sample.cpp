@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <cstring>
+#include <vector>
 
 #include "core/require.hpp"
 
@@ -62,27 +63,40 @@ void Sample::parse(std::string_view record, Color color) {
   size_ = {};
   label_ = 0;
   encoded_ = is_float_ = false;
-  color_ = color;
   payload_ = {};
   if (!parse_in_place(record)) parse_fully(record);
   require(!payload_.empty(), "the record has no pixels; expected a Datum with data or float_data");
-  if (encoded_) {
-    size_ = decode_image(payload_, color, nullptr);
-    return;
-  }
-  size_ = ImageSize::checked(size_.channels, size_.height, size_.width);
+  if (encoded_) return set_image(payload_, color, label_);
+  stored_size_ = size_ = ImageSize::checked(size_.channels, size_.height, size_.width);
   if (std::ssize(payload_) != pixel_bytes()) {
     fail("the record has {} values; its size {} needs {}",
          payload_.size() / (is_float_ ? sizeof(float) : 1), size_.text(), size_.count());
   }
 }
 
+void Sample::set_image(std::string_view encoded, Color color, int label) {
+  stored_size_ = size_ = decode_image(encoded, color, nullptr);
+  label_ = label;
+  encoded_ = true;
+  is_float_ = false;
+  color_ = color;
+  payload_ = encoded;
+}
+
+void Sample::resize(int64_t height, int64_t width) {
+  require(!is_float_, "the record holds floats; only bytes can be resized");
+  size_ = ImageSize::checked(size_.channels, height, width);
+}
+
 void Sample::write_pixels(uint8_t* to) const {
+  std::vector<uint8_t> stored(size_ == stored_size_ ? 0 : stored_size_.count());
+  uint8_t* planes = stored.empty() ? to : stored.data();
   if (encoded_) {
-    decode_image(payload_, color_, to);
+    decode_image(payload_, color_, planes);
   } else {
-    std::memcpy(to, payload_.data(), payload_.size());
+    std::memcpy(planes, payload_.data(), payload_.size());
   }
+  if (planes != to) resize_image(planes, stored_size_, to, size_);
 }
 
 }  // namespace caffeine::data

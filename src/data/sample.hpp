@@ -9,11 +9,14 @@
 
 namespace caffeine::data {
 
-// A serialised Datum, understood without copying or decoding its pixels.
+// A serialised Datum or an image file, understood without copying or decoding its pixels.
 class Sample {
  public:
   // `record` must outlive the use of this object.
   void parse(std::string_view record, Color color);
+  void set_image(std::string_view encoded, Color color, int label);  // likewise
+  // From now on, the size is this one and write_pixels() scales to it. Not for floats.
+  void resize(int64_t height, int64_t width);
 
   const ImageSize& size() const { return size_; }
   int label() const { return label_; }
@@ -27,6 +30,7 @@ class Sample {
   void parse_fully(std::string_view record);
 
   ImageSize size_;
+  ImageSize stored_size_;
   int label_ = 0;
   bool encoded_ = false;
   bool is_float_ = false;

@@ -12,6 +12,8 @@
 #include "core/allocator.hpp"
 #include "core/require.hpp"
 #include "io/files.hpp"
+#include "io/hdf5.hpp"
+#include "io/hdf5_snapshots.hpp"
 #include "io/old_layers.hpp"
 #include "io/printable.hpp"
 
@@ -63,9 +65,9 @@ bool has_misfit_fields(const pb::Message& message) {
 }
 
 void read_message(const std::string& file, pb::Message& message, const std::string& expected) {
+  require(!io::hdf5::File::has_signature(file), "{}: this is an HDF5 file; expected {}", file,
+          expected);
   const std::string bytes = io::read_file(file, kMaxMessageBytes);
-  require(!bytes.starts_with("\x89HDF\r\n\x1a\n"),
-          "{}: this is an HDF5 file, and HDF5 is not supported yet; expected {}", file, expected);
   const bool parsed = message.ParsePartialFromString(bytes) && message.IsInitialized();
   if (parsed && !has_misfit_fields(message)) return;
   require(!starts_as_text(bytes), "{}: found text that starts \"{}\"; expected {}", file,
@@ -91,6 +93,7 @@ void ReadBinaryProto(const std::string& file, pb::Message& message) {
 }
 
 std::vector<LayerWeights> ReadWeights(const std::string& file) {
+  if (io::hdf5::File::has_signature(file)) return io::read_hdf5_weights(file);
   const std::string expected = "binary weights (a .caffemodel)";
   caffe::StoredNet net;
   read_message(file, net, expected);

@@ -92,4 +92,17 @@ void write_atomically(const std::string& file, const std::function<int(int)>& wr
   }
 }
 
+int write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return errno;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return 0;
+}
+
+void write_file(const std::string& file, std::string_view contents) {
+  write_atomically(file, [&](int descriptor) { return write_all(descriptor, contents); });
+}
+
 }  // namespace caffeine::io

@@ -34,17 +34,6 @@ struct FirstFault : pb::io::ErrorCollector {
   Fault fault;
 };
 
-// The parser takes a lone CR for a blank, so a comment would swallow the rest of such a file.
-std::string with_plain_lines(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  std::string plain(text);
-  for (size_t i = 0; i < plain.size(); ++i) {
-    if (plain[i] == '\r' && plain[i + 1] != '\n') plain[i] = '\n';
-  }
-  return plain;
-}
-
 std::string quoted_part(const std::string& message, int index) {
   size_t begin = 0;
   for (int quotes = 0; quotes <= 2 * index; ++quotes) begin = message.find('"', begin) + 1;
@@ -126,21 +115,14 @@ int line_of(const Fault& fault, std::string_view text) {
 
 }  // namespace
 
-std::string place(const std::string& file, int line) {
-  if (line <= 0) return file.empty() ? "prototxt" : file;
-  return file.empty() ? fmt::format("line {}", line) : fmt::format("{}:{}", file, line);
-}
-
 std::string read_prototxt(const std::string& file) { return read_file(file, kMaxTextBytes); }
 
 void parse_prototxt(std::string_view text, const std::string& file, pb::Message& message,
                     pb::TextFormat::ParseInfoTree* places) {
   require(text.size() <= kMaxTextBytes, "{}: the text is over the limit of {}", place(file, 0),
           describe_bytes(kMaxTextBytes));
-  require(text.find('\0') == std::string_view::npos,
-          "{}: found NUL bytes, as in a binary or UTF-16 file; expected UTF-8 text",
-          place(file, 0));
-  const std::string plain = with_plain_lines(text);
+  // The parser takes a lone CR for a blank, so a comment would swallow the rest of such a file.
+  const std::string plain = plain_text(text, file);
   FirstFault collector;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&collector);

@@ -5,10 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace caffeine::io {
+#include "io/text.hpp"
 
-// "file:line", less whichever is unknown (empty or 0).
-std::string place(const std::string& file, int line);
+namespace caffeine::io {
 
 std::string read_prototxt(const std::string& file);
 

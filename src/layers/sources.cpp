@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include "data/arrays.hpp"
+#include "data/hdf5_arrays.hpp"
 #include "ops/feed.hpp"
 
 namespace caffeine {
@@ -89,6 +90,17 @@ class MemoryDataLayer : public ArrayLayer<data::GivenArrays> {
   }
 };
 
+class Hdf5DataLayer : public ArrayLayer<data::Hdf5Arrays> {
+ public:
+  using ArrayLayer::ArrayLayer;
+
+ private:
+  std::unique_ptr<data::Hdf5Arrays> open(int tops, uint64_t seed) const override {
+    require(tops == layer_param_.top_size(), "each top needs the name of a dataset");
+    return std::make_unique<data::Hdf5Arrays>(layer_param_, seed);
+  }
+};
+
 }  // namespace
 
 void InputLayer::LayerSetUp(const Blobs& /*bottom*/, const Blobs& top) {
@@ -104,6 +116,9 @@ void InputLayer::LayerSetUp(const Blobs& /*bottom*/, const Blobs& top) {
 
 CAFFEINE_REGISTER_LAYER("Input", InputLayer);
 CAFFEINE_REGISTER_LAYER("Data", ImageLayer);
+CAFFEINE_REGISTER_LAYER("ImageData", ImageLayer);
+CAFFEINE_REGISTER_LAYER("WindowData", ImageLayer);
+CAFFEINE_REGISTER_LAYER("HDF5Data", Hdf5DataLayer);
 CAFFEINE_REGISTER_LAYER("DummyData", DummyDataLayer);
 CAFFEINE_REGISTER_LAYER("MemoryData", MemoryDataLayer);
 

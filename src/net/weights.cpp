@@ -6,6 +6,8 @@
 #include <map>
 
 #include "core/require.hpp"
+#include "io/hdf5.hpp"
+#include "io/hdf5_snapshots.hpp"
 #include "net/net_impl.hpp"
 
 namespace caffeine {
@@ -74,10 +76,35 @@ void for_matched_blobs(const Model& model, const Matching& matching, Action acti
        index, to_string(found), to_string(expected));
 }
 
+// Caffe's HDF5 files hold a shared blob only under the first layer that has it.
+void repeat_shared_blobs(const Model& model, std::vector<LayerWeights>& weights) {
+  std::map<std::string, std::vector<BlobProto>*> by_name;
+  for (LayerWeights& layer : weights) by_name.try_emplace(layer.name, &layer.blobs);
+  std::map<int, std::pair<const std::vector<BlobProto>*, size_t>> first_stored;
+  for (size_t layer = 0; layer < model.layers.size(); ++layer) {
+    const auto stored = by_name.extract(model.layer_names[layer]);
+    if (stored.empty()) continue;
+    std::vector<BlobProto>& blobs = *stored.mapped();
+    const Model::Entry& entry = model.entries[layer];
+    for (size_t i = 0; i < entry.params.size() && i <= blobs.size(); ++i) {
+      if (i < blobs.size() && !io::is_left_out(blobs[i])) {
+        first_stored.try_emplace(entry.params[i], &blobs, i);
+      } else if (first_stored.contains(entry.params[i])) {
+        blobs.resize(std::max(blobs.size(), i + 1));
+        const auto [owner, index] = first_stored[entry.params[i]];
+        blobs[i] = (*owner)[index];
+        const Shape& shape = entry.param_blobs[i]->shape();  // which permissive sharing may change
+        blobs[i].mutable_shape()->mutable_dim()->Assign(shape.begin(), shape.end());
+      }
+    }
+  }
+}
+
 }  // namespace
 
 LoadReport Net::CopyTrainedLayersFrom(const std::string& file) {
-  const std::vector<LayerWeights> weights = ReadWeights(file);
+  std::vector<LayerWeights> weights = ReadWeights(file);
+  if (io::hdf5::File::has_signature(file)) repeat_shared_blobs(impl_->model, weights);
   return at(file, [&] { return CopyTrainedLayersFrom(weights); });
 }
 

@@ -50,7 +50,7 @@ Step Feeder::step(Program& program, const Tensor& data, const Tensor& labels) {
     slot.batch = nullptr;
     slot.batch = reader_.next();
     const void* raw = stream.device().is_gpu() ? upload(slot, stream) : slot.batch->bytes;
-    launch_on(stream, TransformBatch{raw, mean, scale_, data, labels});
+    launch_on(stream, TransformBatch{raw, mean, scale_, data, labels, reader_.framing()});
     slot.consumed.record(stream);
   };
   return {.name = "read batch", .access = {{mean}, {data, labels}}, .run = run, .on_host = true};

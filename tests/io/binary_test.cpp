@@ -63,7 +63,7 @@ TEST_F(Binary, BelievesNoClaimedLength) {
 }
 
 TEST_F(Binary, NamesFilesOfOtherKinds) {
-  EXPECT_ERROR(read("\x89HDF\r\n\x1a\n..."), "HDF5 is not supported yet");
+  EXPECT_ERROR(read("\x89HDF\r\n\x1a\n..."), "HDF5 reports");
   EXPECT_ERROR(read("<!DOCTYPE html>\n<html>"), "found text that starts \"<!DOCTYPE html>");
   EXPECT_ERROR(read(net("name: 'n'").SerializeAsString()), "holds no layers");
   SolverState state;

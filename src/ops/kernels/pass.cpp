@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "data/batch_layout.hpp"
 #include "ops/kernels/backend.hpp"
 #include "ops/state.hpp"
 
@@ -31,7 +30,53 @@ void run(F /*form*/, Backend on, const TotalLoss& k) {
 }
 
 template <class F>
+void warp(F form, Backend on, const TransformBatch& k) {
+  using R = typename F::R;
+  const auto* items = static_cast<const data::RawItem*>(k.raw);
+  const auto* warps = reinterpret_cast<const data::Warp*>(items + k.data.items());
+  const auto out = F::out(k.data);
+  R* labels = k.labels.mutable_data<R>();
+  const auto* mean = k.mean.data<float>();
+  const bool mean_image = k.mean && k.mean.count() > k.data.channels();
+  const bool mean_of_records = mean_image && k.framing == data::Framing::warp;
+  const Divisor width(k.data.shape[3]);
+  const R scale = k.scale;
+  sweep(form, on, k.data, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
+    for (const int pixel : pixels) {
+      const auto [n, position] = out.positions.divide(pixel);
+      const auto [h, w] = width.divide(position);
+      const data::RawItem item = items[n];
+      const data::Box from = warps[n].from, to = warps[n].to;
+      const int y = h - to.top, x = (item.mirror != 0 ? width.value() - 1 - w : w) - to.left;
+      const uint8_t* record = reinterpret_cast<const uint8_t*>(items) + item.offset;
+      const bool covered = y >= 0 && y < to.height && x >= 0 && x < to.width;
+      const auto rows = data::Taps::at(y, from.height, to.height);
+      const auto columns = data::Taps::at(x, from.width, to.width);
+      auto values = F::Values::all(0);
+      for (int i = 0; i < F::lanes; ++i) {
+        if (!covered || c + i >= out.channels) continue;
+        const int64_t channel = c + i;
+        R value = data::bilinear(rows, columns, [&](int row, int column) {
+          const int64_t at =
+              (channel * item.height + from.top + row) * item.width + from.left + column;
+          const R stored =
+              item.is_float != 0 ? reinterpret_cast<const float*>(record)[at] : record[at];
+          return mean_of_records ? stored - mean[at] : stored;
+        });
+        if (mean != nullptr && !mean_of_records) {
+          value -= mean[mean_image ? channel * out.positions.value() + position : channel];
+        }
+        values[i] = value * scale;
+      }
+      out.store(pixel, c, values);
+      if (labels != nullptr && c == 0 && position == 0) labels[n] = item.label;
+    }
+  });
+}
+
+template <class F>
 void run(F form, Backend on, const TransformBatch& k) {
+  if (k.framing != data::Framing::crop) return warp(form, on, k);
   using R = typename F::R;
   const auto* raw = static_cast<const uint8_t*>(k.raw);
   const auto out = F::out(k.data);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/batch_layout.hpp"
 #include "ops/kernels/declare.hpp"
 
 // The bookkeeping at the two ends of a forward pass.
@@ -31,6 +32,7 @@ struct TransformBatch {
   float scale;
   Tensor data;
   Tensor labels;  // optional
+  data::Framing framing = data::Framing::crop;
 };
 CAFFEINE_DECLARE_KERNEL(TransformBatch);
 

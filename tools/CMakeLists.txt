@@ -6,6 +6,11 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(caffeine_cli ${cli_sources})
 set_target_properties(caffeine_cli PROPERTIES OUTPUT_NAME caffeine)
 target_link_libraries(caffeine_cli PRIVATE tools_common)
+foreach(name caffe classification compute_image_mean convert_imageset convert_mnist_data
+        extract_features upgrade_net_proto_binary upgrade_net_proto_text upgrade_solver_proto_text)
+  add_custom_command(TARGET caffeine_cli POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E create_symlink caffeine $<TARGET_FILE_DIR:caffeine_cli>/${name})
+endforeach()
 
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(conformance ${conformance_sources})

@@ -22,19 +22,19 @@ std::vector<Shape> shapes_of(const caffe::DummyDataParameter& param, int tops) {
   const bool old =
       param.num_size() + param.channels_size() + param.height_size() + param.width_size() > 0;
   require(!old || param.shape().empty(), "give shape or num, channels, height and width, not both");
-  std::vector<Shape> shapes;
+  std::vector<Shape> shapes(tops);
   for (int top = 0; top < tops; ++top) {
     if (old) {
-      shapes.push_back({for_top(param.num(), "num", top, tops),
-                        for_top(param.channels(), "channels", top, tops),
-                        for_top(param.height(), "height", top, tops),
-                        for_top(param.width(), "width", top, tops)});
+      shapes[top].assign({for_top(param.num(), "num", top, tops),
+                          for_top(param.channels(), "channels", top, tops),
+                          for_top(param.height(), "height", top, tops),
+                          for_top(param.width(), "width", top, tops)});
     } else {
       const auto sizes = for_top(param.shape(), "shape", top, tops).dim();
-      shapes.emplace_back(sizes.begin(), sizes.end());
+      shapes[top].assign(sizes.begin(), sizes.end());
     }
-    require(std::ranges::count(shapes.back(), 0) == 0, "the shape {} is empty",
-            to_string(shapes.back()));
+    require(std::ranges::count(shapes[top], 0) == 0, "the shape {} is empty",
+            to_string(shapes[top]));
   }
   return shapes;
 }

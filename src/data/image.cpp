@@ -18,10 +18,25 @@ ImageSize ImageSize::checked(int64_t channels, int64_t height, int64_t width) {
   return {static_cast<int>(channels), static_cast<int>(height), static_cast<int>(width)};
 }
 
-ImageSize decode_image(std::string_view encoded, Color color, uint8_t* planes) {
-  if (encoded.starts_with("\x89PNG")) return decode_png(encoded, color, planes);
-  if (encoded.starts_with("\xFF\xD8")) return decode_jpeg(encoded, color, planes);
+Encoding encoding_of(std::string_view encoded) {
+  if (encoded.starts_with("\x89PNG")) return Encoding::png;
+  if (encoded.starts_with("\xFF\xD8")) return Encoding::jpeg;
   fail("the encoded image starts \"{}\"; expected a PNG or a JPEG", io::printable(encoded, 8));
+}
+
+ImageSize decode_image(std::string_view encoded, Color color, uint8_t* planes) {
+  return (encoding_of(encoded) == Encoding::png ? decode_png : decode_jpeg)(encoded, color, planes);
+}
+
+std::string encode_image(const uint8_t* planes, const ImageSize& size, Encoding encoding) {
+  require(size.channels == 1 || size.channels == 3,
+          "it has {} channels; only 1 or 3 can be encoded", size.channels);
+  std::vector<uint8_t> pixels(size.count());
+  const int64_t plane = size.count() / size.channels;
+  for (int64_t channel = 0; channel < size.channels; ++channel) {
+    for (int64_t i = 0; i < plane; ++i) pixels[i * size.channels + channel] = *planes++;
+  }
+  return (encoding == Encoding::png ? encode_png : encode_jpeg)(pixels.data(), size);
 }
 
 void resize_image(const uint8_t* from, const ImageSize& from_size, uint8_t* to,

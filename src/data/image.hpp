@@ -30,6 +30,14 @@ ImageSize decode_image(std::string_view encoded, Color color, uint8_t* planes);
 ImageSize decode_png(std::string_view encoded, Color color, uint8_t* planes);
 ImageSize decode_jpeg(std::string_view encoded, Color color, uint8_t* planes);
 
+enum class Encoding { png, jpeg };
+Encoding encoding_of(std::string_view encoded);  // refuses any other
+// From one channel or three (BGR). A JPEG has quality 95.
+std::string encode_image(const uint8_t* planes, const ImageSize& size, Encoding encoding);
+// These take interleaved pixels.
+std::string encode_png(const uint8_t* pixels, const ImageSize& size);
+std::string encode_jpeg(const uint8_t* pixels, const ImageSize& size);
+
 // Bilinear, without smoothing, as OpenCV's default is. Both sizes have the same channels.
 void resize_image(const uint8_t* from, const ImageSize& from_size, uint8_t* to,
                   const ImageSize& to_size);

@@ -1,6 +1,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <cstdlib>
 #include <vector>
 
 // These need <cstdio> first, and this order.
@@ -28,21 +29,41 @@ void inks_to_pixels(uint8_t* row, const ImageSize& size) {
   }
 }
 
+// libjpeg's errors jump back to `failure`, so no local below the setjmp may have a destructor.
+struct JpegErrors : jpeg_error_mgr {
+  JpegErrors() : jpeg_error_mgr() {
+    jpeg_std_error(this);
+    error_exit = on_error;
+    emit_message = on_message;
+  }
+
+  static void on_error(j_common_ptr jpeg) {
+    auto* self = static_cast<JpegErrors*>(jpeg->err);
+    self->format_message(jpeg, self->text.data());
+    std::longjmp(self->failure, 1);
+  }
+
+  // After most warnings libjpeg goes on with made-up pixels.
+  static void on_message(j_common_ptr jpeg, int level) {
+    const int code = jpeg->err->msg_code;
+    const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
+                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
+    if (level < 0 && !harmless) on_error(jpeg);
+  }
+
+  std::jmp_buf failure{};
+  std::array<char, JMSG_LENGTH_MAX> text{};
+};
+
 class JpegDecoder {
  public:
-  JpegDecoder() {
-    jpeg_.err = jpeg_std_error(&errors_);
-    jpeg_.client_data = this;
-    errors_.error_exit = on_error;
-    errors_.emit_message = on_message;
-  }
+  JpegDecoder() { jpeg_.err = &errors_; }
   JpegDecoder(const JpegDecoder&) = delete;
   JpegDecoder& operator=(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
 
-  // libjpeg's errors jump back here, so no local below this call may have a destructor.
   ImageSize decode(std::string_view encoded, Color color, uint8_t* planes) {
-    if (setjmp(failure_)) fail("cannot decode the JPEG: {}", error_.data());
+    if (setjmp(errors_.failure)) fail("cannot decode the JPEG: {}", errors_.text.data());
     jpeg_create_decompress(&jpeg_);
     jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(encoded.data()), encoded.size());
     jpeg_read_header(&jpeg_, TRUE);
@@ -67,31 +88,55 @@ class JpegDecoder {
     }
   }
 
-  static void on_error(j_common_ptr jpeg) {
-    auto* self = static_cast<JpegDecoder*>(jpeg->client_data);
-    jpeg->err->format_message(jpeg, self->error_.data());
-    std::longjmp(self->failure_, 1);
-  }
-
-  // After most warnings libjpeg goes on with made-up pixels.
-  static void on_message(j_common_ptr jpeg, int level) {
-    const int code = jpeg->err->msg_code;
-    const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
-                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
-    if (level < 0 && !harmless) on_error(jpeg);
-  }
-
   jpeg_decompress_struct jpeg_{};
-  jpeg_error_mgr errors_{};
-  std::jmp_buf failure_{};
-  std::array<char, JMSG_LENGTH_MAX> error_{};
+  JpegErrors errors_;
   std::vector<uint8_t> row_;
+};
+
+class JpegEncoder {
+ public:
+  JpegEncoder() { jpeg_.err = &errors_; }
+  JpegEncoder(const JpegEncoder&) = delete;
+  JpegEncoder& operator=(const JpegEncoder&) = delete;
+  ~JpegEncoder() {
+    jpeg_destroy_compress(&jpeg_);
+    std::free(encoded_);
+  }
+
+  std::string encode(const uint8_t* pixels, const ImageSize& size) {
+    if (setjmp(errors_.failure)) fail("cannot encode the JPEG: {}", errors_.text.data());
+    jpeg_create_compress(&jpeg_);
+    jpeg_mem_dest(&jpeg_, &encoded_, &bytes_);
+    jpeg_.image_height = size.height;
+    jpeg_.image_width = size.width;
+    jpeg_.input_components = size.channels;
+    jpeg_.in_color_space = size.channels == 1 ? JCS_GRAYSCALE : JCS_EXT_BGR;
+    jpeg_set_defaults(&jpeg_);
+    jpeg_set_quality(&jpeg_, 95, TRUE);
+    jpeg_start_compress(&jpeg_, TRUE);
+    for (int64_t y = 0; y < size.height; ++y) {
+      auto* row = const_cast<uint8_t*>(pixels + y * size.width * size.channels);
+      jpeg_write_scanlines(&jpeg_, &row, 1);
+    }
+    jpeg_finish_compress(&jpeg_);
+    return {encoded_, encoded_ + bytes_};
+  }
+
+ private:
+  jpeg_compress_struct jpeg_{};
+  JpegErrors errors_;
+  uint8_t* encoded_ = nullptr;
+  unsigned long bytes_ = 0;
 };
 
 }  // namespace
 
 ImageSize decode_jpeg(std::string_view encoded, Color color, uint8_t* planes) {
   return JpegDecoder().decode(encoded, color, planes);
+}
+
+std::string encode_jpeg(const uint8_t* pixels, const ImageSize& size) {
+  return JpegEncoder().encode(pixels, size);
 }
 
 }  // namespace caffeine::data

@@ -99,4 +99,19 @@ ImageSize decode_png(std::string_view encoded, Color color, uint8_t* planes) {
   return PngDecoder(encoded).decode(color, planes);
 }
 
+std::string encode_png(const uint8_t* pixels, const ImageSize& size) {
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(size.width),
+                  .height = static_cast<png_uint_32>(size.height),
+                  .format = size.channels == 1 ? png_uint_32{PNG_FORMAT_GRAY} : PNG_FORMAT_BGR,
+                  .flags = PNG_IMAGE_FLAG_FAST};
+  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string encoded(bytes, '\0');
+  if (png_image_write_to_memory(&image, encoded.data(), &bytes, 0, pixels, 0, nullptr) == 0) {
+    fail("cannot encode the PNG: {}", image.message);
+  }
+  encoded.resize(bytes);
+  return encoded;
+}
+
 }  // namespace caffeine::data

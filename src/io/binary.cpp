@@ -114,11 +114,12 @@ void WriteBinaryProto(const pb::Message& message, const std::string& file) {
   const size_t size = message.ByteSizeLong();
   require(size <= kMaxMessageBytes, "{}: cannot write {}: a binary proto must be under 2 GiB", file,
           describe_bytes(size));
-  io::write_atomically(file, [&](int descriptor) {
-    pb::io::FileOutputStream output(descriptor, 1 << 20);
-    if (message.SerializePartialToZeroCopyStream(&output) && output.Flush()) return 0;
-    return output.GetErrno() != 0 ? output.GetErrno() : EIO;
-  });
+  io::NewFile written(file);
+  pb::io::FileOutputStream output(written.descriptor(), 1 << 20);
+  if (!message.SerializePartialToZeroCopyStream(&output) || !output.Flush()) {
+    io::fail_system(file, "write", output.GetErrno() != 0 ? output.GetErrno() : EIO);
+  }
+  written.finish();
 }
 
 }  // namespace caffeine

@@ -73,36 +73,37 @@ void publish(const std::string& temporary, const std::string& path) {
   if (folder.is_open()) fsync(folder.number());
 }
 
-void write_atomically(const std::string& file, const std::function<int(int)>& write) {
+NewFile::NewFile(const std::string& file) : file_(file), temporary_(temporary_beside(file)) {
   struct stat older {};
   const bool replaces = stat(file.c_str(), &older) == 0;
   require(!replaces || S_ISREG(older.st_mode), "{}: cannot write: it is not a regular file", file);
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail_system(file, "write", errno);
+  if (replaces) fchmod(descriptor_, older.st_mode & ACCESSPERMS);
+}
 
-  const std::string temporary = temporary_beside(file);
-  const Descriptor output(temporary, O_WRONLY | O_CREAT | O_EXCL);
-  if (!output.is_open()) fail_system(file, "write", errno);
-  try {
-    if (replaces) fchmod(output.number(), older.st_mode & ACCESSPERMS);
-    if (const int error = write(output.number())) fail_system(file, "write", error);
-    if (fsync(output.number()) != 0) fail_system(file, "write", errno);
-    publish(temporary, file);
-  } catch (...) {
-    unlink(temporary.c_str());
-    throw;
+NewFile::~NewFile() {
+  close(descriptor_);
+  unlink(temporary_.c_str());
+}
+
+void NewFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_system(file_, "write", errno);
+    if (written > 0) bytes.remove_prefix(written);
   }
 }
 
-int write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return errno;
-    if (written > 0) bytes.remove_prefix(written);
-  }
-  return 0;
+void NewFile::finish() {
+  if (fsync(descriptor_) != 0) fail_system(file_, "write", errno);
+  publish(temporary_, file_);
 }
 
 void write_file(const std::string& file, std::string_view contents) {
-  write_atomically(file, [&](int descriptor) { return write_all(descriptor, contents); });
+  NewFile output(file);
+  output.append(contents);
+  output.finish();
 }
 
 }  // namespace caffeine::io

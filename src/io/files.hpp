@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
 
@@ -9,11 +8,25 @@ namespace caffeine::io {
 // Refuses an empty file and one of more than `limit` bytes.
 std::string read_file(const std::string& file, size_t limit);
 
-// `write` gets a file descriptor and returns 0 or an errno. The file appears whole or not at all.
-void write_atomically(const std::string& file, const std::function<int(int)>& write);
-void write_file(const std::string& file, std::string_view contents);  // likewise
-// Returns 0 or an errno.
-int write_all(int descriptor, std::string_view bytes);
+// A file that appears whole at finish(), or not at all.
+class NewFile {
+ public:
+  explicit NewFile(const std::string& file);
+  NewFile(const NewFile&) = delete;
+  NewFile& operator=(const NewFile&) = delete;
+  ~NewFile();
+
+  int descriptor() const { return descriptor_; }
+  void append(std::string_view bytes);
+  void finish();
+
+ private:
+  std::string file_;
+  std::string temporary_;
+  int descriptor_ = -1;
+};
+
+void write_file(const std::string& file, std::string_view contents);  // whole or not at all
 
 // An unused name in the same folder, starting with a dot so that patterns such as * pass it over.
 std::string temporary_beside(const std::string& path);

@@ -11,6 +11,7 @@
 #include "core/allocator.hpp"
 #include "core/require.hpp"
 #include "io/files.hpp"
+#include "io/hdf5_snapshots.hpp"
 #include "solver/preflight.hpp"
 
 namespace caffeine {
@@ -53,9 +54,12 @@ void add_progress(SolverState& state, const NetProgress& progress) {
 void write_pair(const NetParameter& weights, const SolverState& state,
                 const std::string& state_file) {
   const std::string staged = io::temporary_beside(state_file);
+  const auto write = [&](const auto& message, const std::string& file) {
+    state_file.ends_with(".h5") ? io::write_hdf5(message, file) : WriteBinaryProto(message, file);
+  };
   try {
-    at(state_file, [&] { WriteBinaryProto(state, staged); });
-    WriteBinaryProto(weights, state.learned_net());
+    at(state_file, [&] { write(state, staged); });
+    write(weights, state.learned_net());
     io::publish(staged, state_file);
   } catch (...) {
     unlink(staged.c_str());
@@ -84,14 +88,13 @@ Snapshots::Snapshots(const SolverParameter& param, const std::string& file, Net&
       trainer_(trainer) {}
 
 void Snapshots::require_writable() const {
-  require(param_.snapshot_format() == SolverParameter::BINARYPROTO,
-          "snapshot_format is HDF5, which is not supported yet; expected BINARYPROTO");
   require(!prefix_.empty(), "a snapshot needs a snapshot_prefix");
   const fs::path parent = fs::path(prefix_).parent_path();
   const std::string folder = parent.empty() ? "./" : parent / "";
   if (access(folder.c_str(), W_OK | X_OK) != 0) {
     fail("snapshot_prefix: cannot write into the folder {}: {}", folder, std::strerror(errno));
   }
+  if (param_.snapshot_format() == SolverParameter::HDF5) return;
   size_t bytes = 0;
   for (const auto& layer : net_.layers()) {
     for (const auto& blob : layer->blobs()) bytes += blob->count() * size_of(blob->type());
@@ -106,13 +109,14 @@ std::string Snapshots::write(const std::vector<NetProgress>& test_progress) cons
   require_writable();
   require_finite_weights(net_, progress.iteration);
   const std::string stem = fmt::format("{}_iter_{}", prefix_, progress.iteration);
-  const std::string state_file = stem + ".solverstate";
+  const bool hdf5 = param_.snapshot_format() == SolverParameter::HDF5;
+  const std::string state_file = stem + (hdf5 ? ".solverstate.h5" : ".solverstate");
 
   NetParameter weights;
   net_.ToProto(&weights, param_.snapshot_diff());
   SolverState state;
   state.set_iter(progress.iteration);
-  state.set_learned_net(stem + ".caffemodel");
+  state.set_learned_net(stem + (hdf5 ? ".caffemodel.h5" : ".caffemodel"));
   state.set_current_step(progress.current_step);
   state.set_loss_scale(progress.loss_scale);
   state.set_steps_since_overflow(progress.steps_since_overflow);
@@ -121,16 +125,20 @@ std::string Snapshots::write(const std::vector<NetProgress>& test_progress) cons
   for (const NetProgress& test : test_progress) add_progress(state, test);
 
   if (exists(state.learned_net())) LOG(INFO) << "Replacing " << state.learned_net();
-  LOG(INFO) << "Snapshotting to binary proto file " << state.learned_net();
+  const char* format = hdf5 ? "HDF5" : "binary proto";
+  LOG(INFO) << "Snapshotting to " << format << " file " << state.learned_net();
   write_pair(weights, state, state_file);
-  LOG(INFO) << "Snapshotting solver state to binary proto file " << state_file;
+  LOG(INFO) << "Snapshotting solver state to " << format << " file " << state_file;
   return state_file;
 }
 
 int Snapshots::restore(const std::string& state_file) const {
-  require(!state_file.ends_with(".h5"), "{}: HDF5 snapshots are not supported yet", state_file);
   SolverState state;
-  ReadBinaryProto(state_file, state);
+  if (state_file.ends_with(".h5")) {
+    state = io::read_hdf5_state(state_file);
+  } else {
+    ReadBinaryProto(state_file, state);
+  }
   at(state_file, [&] {
     const std::string weights_file = find_weights(state, state_file);
     require(state.iter() >= 0, "its iteration is {}; expected at least 0", state.iter());

@@ -1,8 +1,8 @@
-#include "data/idx.hpp"
+#include "data/convert.hpp"
 
 #include "data/database.hpp"
+#include "data/database_writer.hpp"
 #include "data/fixtures.hpp"
-#include "data/lmdb_writer.hpp"
 #include "support/devices.hpp"
 #include "support/temp_dir.hpp"
 
@@ -14,8 +14,8 @@ using namespace std::string_literals;
 class Idx : public testing::Test {
  protected:
   int64_t convert(const std::string& name = "db") const {
-    return convert_idx(folder.write("images", images), folder.write("labels", labels),
-                       folder.path(name));
+    const auto arrays = open_idx(folder.write("images", images), folder.write("labels", labels));
+    return data::convert(*arrays, folder.path(name)).written;
   }
   void expect_refusal(const std::string& reason) const {
     EXPECT_ERROR(convert(), reason);
@@ -86,9 +86,9 @@ TEST_F(Idx, RefusesAHugeSizeAndAMissingFolder) {
   expect_refusal("the size is 1x4294967295x4294967295");
 }
 
-TEST(LmdbWriter, GrowsPastOneTransactionAndRefusesARepeatedKey) {
+TEST(DatabaseWriter, GrowsPastOneTransactionAndRefusesARepeatedKey) {
   const test::TempDir folder;
-  LmdbWriter writer(folder.path("db"));
+  DatabaseWriter writer(folder.path("db"));
   for (const char* key : {"c", "a", "b"}) writer.put(key, std::string(12 << 20, *key));
   EXPECT_ERROR(writer.put("a", ""), "key \"a\" is given twice");
   EXPECT_FALSE(std::filesystem::exists(folder.path("db")));

@@ -6,7 +6,7 @@
 
 #include "caffeine/io.hpp"
 #include "data/batch_reader.hpp"
-#include "data/lmdb_writer.hpp"
+#include "data/database_writer.hpp"
 #include "support/devices.hpp"
 #include "support/temp_dir.hpp"
 
@@ -36,7 +36,7 @@ class ReaderFixture : public testing::Test {
 
   void store_bytes(const std::vector<std::string>& records) const {
     std::filesystem::remove_all(folder.path("db"));
-    LmdbWriter writer(folder.path("db"));
+    DatabaseWriter writer(folder.path("db"));
     for (size_t i = 0; i < records.size(); ++i) writer.put(fmt::format("key{:03}", i), records[i]);
     writer.finish();
   }

@@ -136,7 +136,6 @@ TEST_P(SolverTest, RefusesBeforeTheFirstIteration) {
     EXPECT_EQ(solver.iter(), 0);
   };
   expect_refusal(project.solver("max_iter: 3", "not_there/run"), "not_there");
-  expect_refusal(project.solver("max_iter: 3 snapshot_format: HDF5"), "HDF5");
   project.edit_net("\"BatchNorm\"", "\"BatchNorm\" batch_norm_param { use_global_stats: true }");
   expect_refusal(project.solver("max_iter: 3"), "\"norm\" (BatchNorm): use_global_stats");
 }

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "data/idx.hpp"
+#include "data/convert.hpp"
 #include "support/temp_dir.hpp"
 
 namespace caffeine::test {
@@ -23,7 +23,8 @@ class SmallProject : public TempDir {
         images += static_cast<char>(i * i * (record % 3 + 1) % 97 + 5 * record);
       }
     }
-    data::convert_idx(write("images.idx", images), write("labels.idx", labels), path("db"));
+    data::convert(*data::open_idx(write("images.idx", images), write("labels.idx", labels)),
+                  path("db"));
     write("net.prototxt", R"(name: "small"
       layer { name: "data" type: "Data" top: "data" top: "label"
               transform_param { scale: 0.01 crop_size: 7 mirror: true }

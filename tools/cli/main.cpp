@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <filesystem>
 
 #include "cli/commands.hpp"
 #include "core/require.hpp"
@@ -16,7 +17,13 @@ Commands:
   time --model FILE                 measure a net's speed and memory
   inspect --model FILE              print a net's layers, shapes and plan
   check --model FILE                check each layer's gradient
-  convert IMAGES LABELS DB          turn IDX files into an LMDB
+  convert INPUT... DB               make a database of images, or of IDX, CIFAR or npy files
+  mean DB [FILE]                    compute a database's mean image
+  extract --model FILE --weights FILE BLOBS OUTPUTS
+                                    save blobs as .npy files or databases
+  classify DEPLOY WEIGHTS MEAN LABELS IMAGE
+                                    print an image's five best classes
+  upgrade IN OUT                    rewrite a net, a solver or weights in today's form
   device_query                      describe the GPUs
 )";
 
@@ -32,7 +39,21 @@ constexpr std::array kCommands{Command{"train", train_command},
                                Command{"inspect", inspect_command},
                                Command{"check", check_command},
                                Command{"convert", convert_command, true},
+                               Command{"mean", mean_command, true},
+                               Command{"extract", extract_command, true},
+                               Command{"classify", classify_command, true},
+                               Command{"upgrade", upgrade_command, true},
                                Command{"device_query", device_query_command}};
+
+// Caffe's programs, which are links to this one.
+constexpr std::array kPrograms{Command{"classification", classify_command},
+                               Command{"compute_image_mean", mean_command},
+                               Command{"convert_imageset", convert_imageset_program},
+                               Command{"convert_mnist_data", convert_command},
+                               Command{"extract_features", extract_features_program},
+                               Command{"upgrade_net_proto_binary", upgrade_net_binary_program},
+                               Command{"upgrade_net_proto_text", upgrade_net_text_program},
+                               Command{"upgrade_solver_proto_text", upgrade_solver_program}};
 
 int run_command(const Arguments& words) {
   std::vector<std::string> names;
@@ -54,5 +75,10 @@ int run_command(const Arguments& words) {
 
 int main(int argc, char** argv) {
   using namespace caffeine::tools;
+  // Scripts also call them as NAME.bin.
+  const std::string name = std::filesystem::path(argv[0]).stem();
+  for (const Command& program : kPrograms) {
+    if (name == program.name) return run_program(argc, argv, kUsage, program.run);
+  }
   return run_program(argc, argv, kUsage, run_command);
 }

@@ -5,6 +5,7 @@
 #include "common/execution_flags.hpp"
 #include "common/program.hpp"
 #include "core/require.hpp"
+#include "solver/preflight.hpp"
 #include "solver/solver_nets.hpp"
 
 DEFINE_string(model, "", "the net's prototxt");
@@ -91,6 +92,14 @@ SolverParameter update_rule() {
   rule.set_momentum(0.9F);
   rule.set_weight_decay(5e-4F);
   return rule;
+}
+
+void load_all_weights(Net& net) {
+  const std::vector<std::string> weights = split_list(FLAGS_weights);
+  require(!weights.empty(), "--weights is missing; expected a .caffemodel");
+  const std::vector<std::string> missing = load_weights(net, weights);
+  require(missing.empty(), "{} has no weights for these layers of {}: {}", FLAGS_weights,
+          FLAGS_model, quoted_names(missing));
 }
 
 void warn_of_inputs(const Net& net) {

@@ -20,6 +20,8 @@ NetDefinition model_from_flags(Phase phase);
 NetOptions net_options_from_flags(Phase phase);
 // The SGD of --update.
 SolverParameter update_rule();
+// Loads --weights, which must leave out no layer that has parameters.
+void load_all_weights(Net& net);
 // The command line has no way to fill an Input layer.
 void warn_of_inputs(const Net& net);
 

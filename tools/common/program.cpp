@@ -23,7 +23,7 @@ void print_help(const char* usage) {
   std::ranges::sort(flags, {}, &gflags::CommandLineFlagInfo::name);
   for (const auto& flag : flags) {
     const bool ours = flag.filename.find("tools/") != std::string::npos;
-    if (ours) fmt::print("  --{:<15}{}\n", flag.name, flag.description);
+    if (ours) fmt::print("  --{:<16}{}\n", flag.name, flag.description);
   }
 }
 
@@ -63,6 +63,11 @@ int run_program(int argc, char** argv, const char* usage, int (*run)(const Argum
     LOG(ERROR) << message;
   }
   return 1;
+}
+
+void require_arguments(const Arguments& arguments, int fewest, int most, const char* expected) {
+  require(std::ssize(arguments) >= fewest && std::ssize(arguments) <= most,
+          "found {} arguments; expected {}", arguments.size(), expected);
 }
 
 bool given(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }

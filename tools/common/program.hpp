@@ -11,6 +11,8 @@ using Arguments = std::vector<std::string>;
 // status; an exception becomes one E line and status 1.
 int run_program(int argc, char** argv, const char* usage, int (*run)(const Arguments&));
 
+void require_arguments(const Arguments& arguments, int fewest, int most, const char* expected);
+
 // Whether the command line named the flag.
 bool given(const char* flag);
 

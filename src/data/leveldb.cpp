@@ -1,4 +1,5 @@
 #include <leveldb/db.h>
+#include <leveldb/write_batch.h>
 
 #include <filesystem>
 #include <map>
@@ -6,6 +7,7 @@
 
 #include "core/require.hpp"
 #include "data/database.hpp"
+#include "data/database_writer.hpp"
 
 namespace caffeine::data {
 namespace {
@@ -103,7 +105,41 @@ class LevelDbCursor final : public Cursor {
   bool started_ = false;
 };
 
+class LevelDbStore final : public Store {
+ public:
+  explicit LevelDbStore(const std::string& folder) {
+    leveldb::Options options;
+    options.create_if_missing = true;
+    options.write_buffer_size = size_t{64} << 20;
+    options.max_open_files = 100;
+    leveldb::DB* opened = nullptr;
+    check(leveldb::DB::Open(options, folder, &opened));
+    database_.reset(opened);
+  }
+
+  void put(std::string_view key, std::string_view value) override {
+    check(database_->Put({}, {key.data(), key.size()}, {value.data(), value.size()}));
+  }
+
+  // Compacting moves every record into tables, which are synced. The write reports its failure.
+  void sync() override {
+    const leveldb::Slice before_all;
+    database_->CompactRange(&before_all, &before_all);
+    leveldb::WriteBatch nothing;
+    leveldb::WriteOptions durably;
+    durably.sync = true;
+    check(database_->Write(durably, &nothing));
+  }
+
+ private:
+  std::unique_ptr<leveldb::DB> database_;
+};
+
 }  // namespace
+
+std::unique_ptr<Store> create_leveldb(const std::string& folder) {
+  return std::make_unique<LevelDbStore>(folder);
+}
 
 std::unique_ptr<Cursor> open_leveldb(const std::string& folder) {
   return std::make_unique<LevelDbCursor>(folder);

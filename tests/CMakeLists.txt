@@ -27,3 +27,6 @@ foreach(plan tuned reference)
   add_test(NAME Conformance.${plan}/gpu COMMAND ${run} --gpu 0)
   set_tests_properties(Conformance.${plan}/gpu PROPERTIES SKIP_REGULAR_EXPRESSION "there is no GPU")
 endforeach()
+
+add_test(NAME Docs.LayerReferenceIsUpToDate
+  COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:layer_reference> ${PROJECT_SOURCE_DIR}/docs/layers.md)

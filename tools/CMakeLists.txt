@@ -15,3 +15,14 @@ endforeach()
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(conformance ${conformance_sources})
 target_link_libraries(conformance PRIVATE tools_common)
+
+# The compiled schema has no comments, so protoc saves a copy that does.
+set(schema ${PROJECT_SOURCE_DIR}/proto/caffeine.proto)
+set(commented ${CMAKE_CURRENT_BINARY_DIR}/caffeine.descriptors)
+add_custom_command(OUTPUT ${commented} DEPENDS ${schema}
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/proto --include_source_info -o ${commented} ${schema})
+add_executable(layer_reference docs/layer_reference.cpp ${commented})
+target_link_libraries(layer_reference PRIVATE caffeine fmt::fmt)
+target_compile_definitions(layer_reference PRIVATE CAFFEINE_COMMENTED_SCHEMA="${commented}")
+add_custom_target(update_layer_reference
+  COMMAND layer_reference > ${PROJECT_SOURCE_DIR}/docs/layers.md)

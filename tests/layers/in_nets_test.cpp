@@ -40,7 +40,8 @@ const std::string kSilenced = "layer { name: 'quiet' type: 'Silence' bottom: 're
 
 std::vector<std::string> endings() {
   return {
-      scored("type: 'Flatten' bottom: 'x'"),
+      scored("type: 'Flatten' bottom: 'x'") +
+          "layer { name: 'quiet' type: 'Silence' bottom: ['x', 'label', 'loss'] }",
       scored("type: 'Reshape' bottom: 'x' reshape_param { shape { dim: [9, -1] } }"),
       scored("type: 'Permute' bottom: 'x' permute_param { order: [0, 2, 3, 1] }"),
       scored("type: 'Permute' bottom: 'x' permute_param { order: [1, 3] }"),

@@ -131,7 +131,7 @@ void run(F /*form*/, Backend on, const CountHits& k) {
     const R ahead = sum_of(x, pixel, team, [&](int c, R other) -> R {
       return other < own || (other == own && c <= label) ? 0 : 1;
     });
-    const R hit = ahead < top_k && own == own ? 1 : 0;
+    const R hit = ahead < top_k && !std::isnan(own) ? 1 : 0;
     if (hits != nullptr && team.lane == 0) hits[pixel] = hit;
     return Vec<R, 2>{hit, 1};
   });

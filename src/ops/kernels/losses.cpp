@@ -106,7 +106,7 @@ void run(F /*form*/, Backend on, const TopScores& k) {
       int best = -1;
       for (int c = team.lane; c < x.channels; c += team.width) {
         const R given = *x.at(pixel, c);
-        const R score = given == given ? given : INFINITY;
+        const R score = std::isnan(given) ? INFINITY : given;
         const bool taken = score > last_score || (score == last_score && c >= last);
         if (taken || score < best_score) continue;
         best_score = score;

@@ -28,5 +28,13 @@ foreach(plan tuned reference)
   set_tests_properties(Conformance.${plan}/gpu PROPERTIES SKIP_REGULAR_EXPRESSION "there is no GPU")
 endforeach()
 
+# These layers need inputs that are indices, labels or probabilities.
+foreach(net batchreindex contrastiveloss_margin embed multinomialloss)
+  foreach(command check time)
+    add_test(NAME MadeUpInputs.${command}/${net}
+      COMMAND caffeine_cli ${command} --model ${CMAKE_CURRENT_SOURCE_DIR}/conformance/${net}.prototxt)
+  endforeach()
+endforeach()
+
 add_test(NAME Docs.LayerReferenceIsUpToDate
   COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:layer_reference> ${PROJECT_SOURCE_DIR}/docs/layers.md)

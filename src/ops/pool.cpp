@@ -4,13 +4,9 @@
 
 namespace caffeine::ops {
 
-namespace {
-
 Tensor make_choices(const Program& program, const Tensor& y) {
   return program.temporary(y.shape, {y.channels_last() ? DType::u8 : DType::i32, y.layout});
 }
-
-}  // namespace
 
 bool PoolOp::windows_meet_image() const {
   return rows_.origin(rows_.outputs - 1) < rows_.extent &&

@@ -6,6 +6,9 @@
 
 namespace caffeine::ops {
 
+// Unfilled, for a pooling that gives y.
+Tensor make_choices(const Program& program, const Tensor& y);
+
 class PoolOp : public Op {
  public:
   // Stochastic pooling draws a cell in training, and gives the expected value in testing.
@@ -25,6 +28,7 @@ class PoolOp : public Op {
 
  private:
   friend class NormalizedPoolOp;
+  friend class PooledConvOp;
 
   Kind kind_;
   Window rows_;

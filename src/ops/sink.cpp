@@ -6,12 +6,13 @@ namespace caffeine::ops {
 
 Access Sink::access(std::vector<Tensor> reads) const {
   reads.insert(reads.end(), {bias, addend, gate, mask, partner, center});
-  return {std::move(reads), {tensor, sums, moments, signs}};
+  return {std::move(reads), {pooled ? pooled : tensor, choices, sums, moments, signs}};
 }
 
 Sink Sink::viewed(const std::function<Tensor(const Tensor&)>& view) const {
   Sink result = *this;
-  for (Tensor* part : {&result.tensor, &result.addend, &result.gate, &result.partner}) {
+  for (Tensor* part : {&result.tensor, &result.addend, &result.gate, &result.partner,
+                       &result.pooled, &result.choices}) {
     if (*part) *part = view(*part);
   }
   return result;

@@ -11,7 +11,8 @@ namespace caffeine::ops {
 //   tensor = v
 //   sums[0][c] += v;   sums[1][c] += v * (partner - center[c]);   the moments take in v
 //
-// Bias, relu, moments and signs occur only in forward passes, and only convolutions take them.
+// Bias, relu, moments, signs and pooling occur only in forward passes, and only convolutions take
+// them.
 struct Sink {
   Tensor tensor;
   Tensor bias;    // one value a lane, in the tensor's type
@@ -36,6 +37,11 @@ struct Sink {
 
   // Receives a mask, laid out as above, of where the result is above 0. Only with relu.
   Tensor signs;
+
+  // Only with relu and perhaps bias. Receive the result of a MaxPool with relu, 2x2 windows and
+  // stride 2; choices are optional. `tensor` then only gives the shape, and is not written.
+  Tensor pooled;
+  Tensor choices;
 
   explicit operator bool() const { return static_cast<bool>(tensor); }
   bool only_sums() const { return !(bias || addend || relu || gate || mask || partner || moments); }

@@ -67,6 +67,13 @@ const std::vector<Fusion>& fusions() {
           Scale a>a scale_param { bias_term: true filler { type: 'gaussian' } }
           ReLU a>a 
           Pooling a>y pooling_param { kernel_size: 3 stride: 2 pad: 1 })"},
+      {"PooledConvolution", "convolution + bias + ReLU + max pool", R"(
+          Convolution x>a num_output: 20 kernel_size: 3 pad: 1
+          ReLU a>a 
+          Pooling a>b pooling_param { kernel_size: 2 stride: 2 }
+          Convolution b>c num_output: 16 kernel_size: 3 bias_term: false
+          ReLU c>c 
+          Pooling c>y pooling_param { kernel_size: 2 stride: 2 round_mode: FLOOR })"},
       {"PoolRelu", "max pool + ReLU", R"(
           Convolution x>a num_output: 16 kernel_size: 3
           Pooling a>y pooling_param { kernel_size: 3 stride: 2 }

@@ -3,6 +3,7 @@
 
 #include "net/graph/graph.hpp"
 #include "ops/conv/convolution.hpp"
+#include "ops/conv/pooled.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/pool.hpp"
 
@@ -84,6 +85,10 @@ bool absorb_relu(Node& first, bool shows_gradient_between) {
 }
 
 bool absorb_pool(Node& first, const ops::PoolOp& pool) {
+  if (const auto* op = first.as<ConvOp>(); op != nullptr && ops::PooledConvOp::fits(*op, pool)) {
+    first.op = std::make_shared<ops::PooledConvOp>(*op, pool);
+    return true;
+  }
   const auto* op = first.as<NormalizeOp>();
   if (op == nullptr || !op->wants_moments() || op->second != NormalizeOp::Second::none ||
       !pool.takes_relu() || !pool.windows_meet_image()) {

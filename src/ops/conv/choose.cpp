@@ -14,6 +14,7 @@
 #include "ops/gradient.hpp"
 #include "ops/kernels/copy.hpp"
 #include "ops/kernels/normalize.hpp"
+#include "ops/kernels/pool.hpp"
 
 namespace caffeine::ops {
 namespace {
@@ -33,10 +34,19 @@ Tensor densified(Program& program, const Tensor& tensor) {
   return dense;
 }
 
+MaxPool pooling_of(const Sink& sink) {
+  const auto window = [&](int axis) {
+    return Window{static_cast<int>(sink.tensor.shape[axis]),
+                  static_cast<int>(sink.pooled.shape[axis]), 2, 0, Divisor(2)};
+  };
+  return {window(2), window(3), sink.tensor, sink.pooled, sink.choices, {}, true};
+}
+
 void add_split(Program& program, const ConvTask& task, Split split, const AddKernel& add_kernel) {
   if (split == Split::none) return add_kernel(task);
   ConvTask core = task;
-  Sink rest = task.sink;
+  core.sink.pooled = core.sink.choices = {};
+  Sink rest = core.sink;
   rest.moments = rest.signs = {};
   if (split == Split::reductions) {
     core.sink.sums = core.sink.partner = core.sink.center = core.sink.moments =
@@ -58,6 +68,7 @@ void add_split(Program& program, const ConvTask& task, Split split, const AddKer
   if (finish.stores() || rest.sums) program.add(finish);
   if (task.sink.moments) program.add(Moments{task.result(), task.sink.moments});
   if (task.sink.signs) program.add(Signs{task.result(), task.sink.signs});
+  if (task.sink.pooled) program.add(pooling_of(task.sink));
 }
 
 // What each distinct split leaves to the kernel.

@@ -193,7 +193,9 @@ void ConvOp::forward(Lowering& lowering, Operands& operands) {
                         .addend = adds ? operands.inputs[1] : Tensor{},
                         .relu = relu,
                         .moments = operands.output_moments,
-                        .signs = signs_});
+                        .signs = signs_,
+                        .pooled = pooled,
+                        .choices = choices});
   add_convolution(lowering.program(), work);
 }
 

@@ -52,6 +52,9 @@ class ConvOp : public Op {
   MapParts folded;
   bool adds = false;
   bool relu = false;
+  // As in a Sink.
+  Tensor pooled;
+  Tensor choices;
 
  private:
   // How the input is rearranged, beyond its format.

@@ -74,6 +74,8 @@ std::string describe(const ConvTask& task) {
   mention("partner", sink.partner);
   mention("moments", sink.moments);
   mention("signs", sink.signs);
+  if (sink.pooled) text += " +pooled " + describe(sink.pooled);
+  mention("choices", sink.choices);
   if (task.w.type != task.x.type) text += " wide";
   return text;
 }

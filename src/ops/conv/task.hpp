@@ -61,13 +61,14 @@ struct ConvProvider {
   void (*emit)(Program& program, const ConvTask& task, const std::string& option);
   // With no timing to go by, the providers are tried from the highest rank down.
   int rank = 0;
-  // Only a provider that says so is asked about a sink with signs, or about a weights pass whose w
-  // is f32 while x and y are 16-bit.
+  // Only a provider that says so is asked about a sink with signs, about a weights pass whose w
+  // is f32 while x and y are 16-bit, or about a sink that pools.
   bool writes_signs = false;
   bool writes_wide_weights = false;
+  bool pools = false;
 
   bool may_take(const ConvTask& task) const {
-    return (writes_signs || !task.sink.signs) &&
+    return (writes_signs || !task.sink.signs) && (pools || !task.sink.pooled) &&
            (writes_wide_weights || task.w.type == task.x.type);
   }
 };

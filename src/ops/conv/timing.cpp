@@ -16,7 +16,7 @@ ConvTimer::ConvTimer(const ConvTask& task, const Target& target)
   Sink& sink = task_.sink;
   for (Tensor* tensor :
        {&task_.x, &task_.w, &task_.y, &sink.bias, &sink.addend, &sink.gate, &sink.mask, &sink.sums,
-        &sink.partner, &sink.center, &sink.moments, &sink.signs}) {
+        &sink.partner, &sink.center, &sink.moments, &sink.signs, &sink.pooled, &sink.choices}) {
     if (!*tensor) continue;
     tensor->offset = 0;
     tensor->buffer =

@@ -79,6 +79,8 @@ struct SinkArgs {
   Plane other;  // the gate or the partner
   Plane mask;
   Plane signs;
+  Plane choices;
+  int pooled_width;       // if the sink pools, in which case `result` is the pooled tensor
   const void* bias;       // added before the first rounding
   const void* late_bias;  // added with the addend, so that the result is rounded only once more
   const float* center;
@@ -110,6 +112,9 @@ struct ConvArgs {
   int tile_places;
   int tiles;
   int blocks;  // in a tile: one for each of the two warpgroups, or one, and they alternate
+  // For pooling, two: a line of places is then computed for both rows of its windows, one by each
+  // warpgroup.
+  int rows;
   int group_inputs, group_outputs;
 
   int row_bytes;       // of a chunk of the input channels

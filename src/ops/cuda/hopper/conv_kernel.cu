@@ -5,6 +5,7 @@
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #include "ops/cuda/hopper/epilogue.cuh"
 #include "ops/cuda/hopper/main_loop.cuh"
+#include "ops/cuda/hopper/pooling.cuh"
 #endif
 
 namespace caffeine::ops::hopper {
@@ -41,7 +42,7 @@ __global__ void __launch_bounds__(kThreads, 1) convolve(const __grid_constant__ 
   Ring(args.source_ring).init(1, readers);
   Ring(args.weights_ring).init(1, readers);
   for (const RingLayout& staging : args.staging) {
-    Ring(staging).init(kWarpgroup / kWarp, kDrainWarps);
+    Ring(staging).init(kWarpgroup / kWarp, args.rows * kDrainWarps);
   }
   Ring(args.inbox).init(1, 1);
   publish_barriers();
@@ -59,6 +60,7 @@ __global__ void __launch_bounds__(kThreads, 1) convolve(const __grid_constant__ 
     asm volatile("setmaxnreg.dec.sync.aligned.u32 112;");
     const int role = warp - kMultiplyWarps;
     if (role < kTeams * kDrainWarps) {
+      if (args.rows == kTeams) return drain_pooled<T>(args, role);
       drain<T>(args, role / kDrainWarps, role % kDrainWarps);
     } else if (role == kTeams * kDrainWarps) {
       if (elected()) load_source<T>(args);

@@ -105,6 +105,7 @@ std::optional<Launch> plan(const ConvTask& task, Sweep sweep, const Tiling& tili
   args.tile_places = tiling.places;
   args.tiles = ceil_div(args.places, tiling.places);
   args.blocks = tiling.blocks;
+  args.rows = sweep.pooled ? 2 : 1;
   args.group_inputs = source_of(task).channels() / task.groups;
   args.group_outputs = task.result().channels() / task.groups;
 
@@ -154,7 +155,8 @@ double cycles_of(const ConvTask& task, const Launch& launch, int multiprocessors
   const double memory = (places * input_bytes * task.groups / launch.channel_tiles + results) /
                         kMemoryRate * std::min(grid, multiprocessors) / multiprocessors;
   const double tile = 0.9 * std::max({multiply, cache, memory}) + 0.1 * (multiply + cache + memory);
-  const int64_t rounds = ceil_div(args.tiles, launch.sharers) * ceil_div(grid, multiprocessors);
+  const int64_t rounds =
+      args.rows * ceil_div(args.tiles, launch.sharers) * ceil_div(grid, multiprocessors);
   return rounds * tile + kLaunchCycles + (args.splits_log2 > 0 ? kSplitCycles : 0) + 8 * places;
 }
 
@@ -164,6 +166,7 @@ SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
                  tensor ? static_cast<int>(tensor.pitch * size_of(tensor.type)) : 0};
   };
   const Tensor& result = sink.tensor;
+  const Tensor& stored = sink.pooled ? sink.pooled : result;
   const Tensor& sums = sink.moments ? sink.moments : sink.sums;
   const auto pitch_of = [&](const Tensor& mask) {
     return mask ? static_cast<int>(result.channels() / kChannelPack) : 0;
@@ -172,11 +175,13 @@ SinkArgs sink_args(const Sink& sink, const Sweep& sweep) {
   const auto spacing = [](const Axis& axis, int64_t extent) {
     return Spacing{axis.result_step, static_cast<int>(extent)};
   };
-  return {.result = {result.mutable_data<char>(), plane(result).pitch},
+  return {.result = {stored.mutable_data<char>(), plane(stored).pitch},
           .addend = plane(sink.addend),
           .other = plane(sink.gate ? sink.gate : sink.partner),
           .mask = {plane(sink.mask).address, pitch_of(sink.mask)},
           .signs = {sink.signs.mutable_data<char>(), pitch_of(sink.signs)},
+          .choices = {sink.choices.mutable_data<char>(), plane(sink.choices).pitch},
+          .pooled_width = static_cast<int>(stored.shape[3]),
           .bias = late ? nullptr : sink.bias.data(),
           .late_bias = late ? sink.bias.data() : nullptr,
           .center = sink.center.data<float>(),
@@ -241,6 +246,7 @@ std::vector<Tiling> tilings_for(const ConvTask& task, const std::vector<Sweep>& 
     if (halo && std::ranges::none_of(sweeps, &Sweep::can_have_halo)) continue;
     for (const int places : kTilePlaces) {
       tilings.push_back({1, places, halo, 1});
+      if (task.sink.pooled) continue;
       if (task.result().channels() / task.groups > kBlockChannels)
         tilings.push_back({2, places, halo, 1});
       if (places > kMostSplitPlaces) continue;

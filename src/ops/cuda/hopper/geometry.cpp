@@ -70,7 +70,7 @@ int Sweep::line() const {
     const int origin = w.origin + phase.offset;
     shared = std::min({shared, -origin, origin + w.count + overhang() - w.extent});
   }
-  return w.count + overhang() - std::max(shared, 0);
+  return round_up(w.count + overhang() - std::max(shared, 0), pooled ? 2 : 1);
 }
 
 bool Sweep::flat() const {
@@ -89,10 +89,11 @@ std::array<int, 2> Sweep::upper_corner() const {
 }
 
 bool Sweep::in_range() const {
-  const auto fits = [](const Axis& axis, int upper) {
+  const auto fits = [&](const Axis& axis, int upper) {
+    const int lower_row = pooled ? axis.stride / 2 : 0;
     const auto reachable = [&](const Phase& phase) {
       return phase.offset >= 0 &&
-             phase.offset + (axis.taps.count - 1) * axis.taps.step <= kMostOffset;
+             phase.offset + lower_row + (axis.taps.count - 1) * axis.taps.step <= kMostOffset;
     };
     return axis.stride <= kMostStride && std::abs(axis.origin) <= kMostCorner &&
            std::abs(upper) <= kMostCorner && std::ranges::all_of(axis.phases, reachable);
@@ -103,7 +104,13 @@ bool Sweep::in_range() const {
 }
 
 Sweep forward_sweep(const ConvTask& task) {
-  return {static_cast<int>(task.x.items()), forward_axis(task, 0), forward_axis(task, 1)};
+  Sweep sweep{static_cast<int>(task.x.items()), forward_axis(task, 0), forward_axis(task, 1)};
+  if (const Tensor& pooled = task.sink.pooled) {
+    sweep.pooled = true;
+    sweep.h.count = pooled.shape[2];
+    sweep.h.stride *= 2;
+  }
+  return sweep;
 }
 
 std::vector<Sweep> data_sweeps(const ConvTask& task, bool spread) {

@@ -27,6 +27,8 @@ struct Sweep {
   // With a halo, a line has spare places at its end, so that each tap along it reads what the first
   // tap reads some places on: one load then serves them all.
   bool halo = false;
+  // A line stands for two rows of results, and has an even length.
+  bool pooled = false;
 
   int taps() const { return h.taps.count * w.taps.count; }
   int phases() const { return static_cast<int>(h.phases.size() * w.phases.size()); }
@@ -43,7 +45,7 @@ struct Sweep {
   bool in_range() const;
 };
 
-// How y reads x.
+// How y reads x; in pairs of rows if the sink pools.
 Sweep forward_sweep(const ConvTask& task);
 // How x's gradient reads y's: one sweep for the remainders of the strides that have the same
 // numbers of taps, perhaps none. With `spread`, a single sweep does if only the first remainder has

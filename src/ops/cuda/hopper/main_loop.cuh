@@ -9,6 +9,19 @@
 // a line that need a load of their own, chunks of channels, and the taps that share a load.
 namespace caffeine::ops::hopper {
 
+// The loaders go through each of a block's tiles once for each row.
+struct Visit {
+  int tile;
+  int row = 0;
+
+  __device__ __forceinline__ explicit Visit(const Share& share) : tile(share.first_tile) {}
+  __device__ __forceinline__ void advance(const ConvArgs& args, const Share& share) {
+    if (++row < args.rows) return;
+    row = 0;
+    tile += share.tile_step;
+  }
+};
+
 template <class T>
 __device__ __forceinline__ void load_source(const ConvArgs& args) {
   const Share share(args);
@@ -16,9 +29,10 @@ __device__ __forceinline__ void load_source(const ConvArgs& args) {
   const int first_input =
       share.group * args.group_inputs + share.split * args.chunks * chunk_channels;
   Ring ring(args.source_ring);
-  for (int tile = share.first_tile; tile < args.tiles; tile += share.tile_step) {
-    const Run run(args.source, tile * args.tile_places);
-    if (tile == share.first_tile) await_inputs();
+  for (Visit visit(share); visit.tile < args.tiles; visit.advance(args, share)) {
+    const Run run(args.source, visit.tile * args.tile_places);
+    if (visit.tile == share.first_tile) await_inputs();
+    const int down = share.h.offset + visit.row * args.source.stride_h / 2;
     for (int r = 0; r < args.taps_h.count; ++r) {
       for (int s = 0; s < args.taps_w.count; s += args.shifts) {
 #pragma unroll 1
@@ -26,7 +40,7 @@ __device__ __forceinline__ void load_source(const ConvArgs& args) {
           ring.wait_empty();
           arrive_expecting(ring.full(), args.source_bytes);
           run.copy(ring.tile(), ring.full(), first_input + chunk * chunk_channels,
-                   share.w.offset + s * args.taps_w.step, share.h.offset + r * args.taps_h.step);
+                   share.w.offset + s * args.taps_w.step, down + r * args.taps_h.step);
         }
       }
     }
@@ -62,7 +76,7 @@ __device__ __forceinline__ void load_weights(const ConvArgs& args) {
   } else {
     await_inputs();
   }
-  for (int tile = share.first_tile; tile < args.tiles; tile += share.tile_step) {
+  for (Visit visit(share); visit.tile < args.tiles; visit.advance(args, share)) {
     for (int r = 0; r < args.taps_h.count; ++r) {
       const int line = share.h.first_tap + r * args.taps_h.next + share.w.first_tap;
       for (int s = 0; s < args.taps_w.count; s += args.shifts) {
@@ -208,7 +222,7 @@ __device__ __forceinline__ void multiply(const ConvArgs& args, int team) {
       if (args.last_slices == 2) consume.template operator()<2>();
       if (args.last_slices == 3) consume.template operator()<3>();
     }
-    if (args.take_turns && tile + share.tile_step / kTeams < args.tiles) {
+    if (args.take_turns && tile + share.to_other < args.tiles) {
       arrive_named(kTurnBarrier + 1 - team, kTeams * kWarpgroup);
     }
     finish_products(sums);

@@ -48,7 +48,8 @@ const bool registered = register_provider(Device::gpu(), {.name = "hopper",
                                                           .emit = emit,
                                                           .rank = 8,
                                                           .writes_signs = true,
-                                                          .writes_wide_weights = true});
+                                                          .writes_wide_weights = true,
+                                                          .pools = true});
 
 }  // namespace
 }  // namespace caffeine::ops::hopper

@@ -21,6 +21,7 @@ struct Share {
   Phase w, h;
   int first_tile;
   int tile_step;
+  int to_other = 0;  // from a tile to the one that the other team does next
 
   __device__ __forceinline__ explicit Share(const ConvArgs& args)
       : channel((blockIdx.x >> args.splits_log2) * args.blocks * kBlockChannels),
@@ -37,7 +38,10 @@ struct Share {
   __device__ __forceinline__ Share(const ConvArgs& args, int team) : Share(args) {
     if (args.blocks == kTeams) {
       channel += team * kBlockChannels;
+    } else if (args.rows == kTeams) {
+      to_other = team * tile_step;
     } else {
+      to_other = tile_step;
       first_tile += team * tile_step;
       tile_step *= kTeams;
     }

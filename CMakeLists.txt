@@ -3,11 +3,17 @@ project(Caffeine VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CAFFEINE_CUDA "Use CUDA when its toolkit is found" ON)
 option(CAFFEINE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CAFFEINE_FUZZ "Build libFuzzer programs, and all else with sanitizers; needs clang" OFF)
 
 include(cmake/Compiler.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
+if(CAFFEINE_FUZZ)
+  add_compile_options(-g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+  add_subdirectory(tests/fuzz)
+endif()
 add_subdirectory(src)
 add_subdirectory(tools)
 add_subdirectory(benchmarks)

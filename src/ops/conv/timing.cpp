@@ -29,11 +29,12 @@ ConvTimer::ConvTimer(const ConvTask& task, const Target& target)
 
 double ConvTimer::time(const Emit& emit, double to_beat) {
   constexpr double kMsAnOption = 0.5;
+  constexpr double kSlowStartMs = 0.004;  // of a chain of dependent launches, over two runs
   Program program(target_);
   emit(program, task_);
   Executor executor(std::move(program), stream_, arena_);
   const double rough = executor.time_runs(2);
-  if (rough > 1.3 * to_beat) return rough;
+  if (rough > 1.3 * to_beat + kSlowStartMs) return rough;
   return executor.time_runs(static_cast<int>(std::clamp(kMsAnOption / rough, 3.0, 20.0)));
 }
 

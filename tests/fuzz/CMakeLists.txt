@@ -1,0 +1,10 @@
+# One libFuzzer program a reader: bin/fuzz_npy and so on.
+foreach(reader npy idx list windows datum weights net)
+  add_executable(fuzz_${reader} readers.cpp)
+  target_compile_definitions(fuzz_${reader} PRIVATE CAFFEINE_FUZZED=read_${reader})
+  target_include_directories(fuzz_${reader} PRIVATE ..)
+  target_link_libraries(fuzz_${reader} PRIVATE caffeine caffeine_internals)
+  target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  list(APPEND fuzzers fuzz_${reader})
+endforeach()
+add_custom_target(fuzzers DEPENDS ${fuzzers})

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <filesystem>
+#include <map>
 
 #include "core/allocator.hpp"
 #include "core/require.hpp"
@@ -79,6 +81,29 @@ std::string find_weights(const SolverState& state, const fs::path& state_file) {
 
 }  // namespace
 
+std::optional<std::string> latest_snapshot(const SolverParameter& param, const std::string& file) {
+  const fs::path start = prefix_of(param, file) + "_iter_";
+  const std::string stem = start.filename();
+  std::map<std::pair<int, fs::file_time_type>, std::string> states;
+  std::error_code ignored;  // a missing folder is reported before the first iteration
+  for (const auto& entry :
+       fs::directory_iterator(start.has_parent_path() ? start.parent_path() : ".", ignored)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(stem)) continue;
+    int iteration = 0;
+    const auto [rest, error] = std::from_chars(&name[stem.size()], &name[name.size()], iteration);
+    const std::string_view suffix = rest;
+    if (error != std::errc() || (suffix != ".solverstate" && suffix != ".solverstate.h5")) continue;
+    states[{iteration, entry.last_write_time(ignored)}] = start.parent_path() / name;
+  }
+  if (states.empty()) return std::nullopt;
+  const auto& [highest, latest] = *states.rbegin();
+  const auto newest = std::ranges::max_element(states, {}, [](auto& s) { return s.first.second; });
+  LOG_IF(WARNING, newest->first.second > highest.second)
+      << latest << " has the highest iteration, but " << newest->second << " was written later";
+  return latest;
+}
+
 Snapshots::Snapshots(const SolverParameter& param, const std::string& file, Net& net,
                      const Nets& test_nets, Trainer& trainer)
     : param_(param),
@@ -100,7 +125,11 @@ void Snapshots::require_writable() const {
     for (const auto& blob : layer->blobs()) bytes += blob->count() * size_of(blob->type());
   }
   if (param_.snapshot_diff()) bytes *= 2;
-  require(bytes < INT32_MAX, "a snapshot would take {}, but a .caffemodel holds under 2 GiB",
+  size_t history_bytes = 0;
+  for (const auto& blob : trainer_.history())
+    history_bytes += blob->count() * size_of(blob->type());
+  bytes = std::max(bytes, history_bytes);
+  require(bytes < INT32_MAX, "a snapshot would take {}, but a binary proto file holds under 2 GiB",
           describe_bytes(bytes));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "solver/trainer.hpp"
 
 namespace caffeine {
+
+// The state with the highest iteration under the solver's prefix. `file` is the solver's own.
+std::optional<std::string> latest_snapshot(const SolverParameter& param, const std::string& file);
 
 // Writes and reads the pairs of files that hold a training run.
 class Snapshots {

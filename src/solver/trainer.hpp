@@ -34,7 +34,7 @@ class Trainer {
   Progress progress();
   // Takes iteration, current_step, loss_scale and steps_since_overflow.
   void restore(const Progress& progress);
-  // One Blob for each of Net::learnable_params().
+  // One Blob for each of Net::learnable_params(), and then a second if the rule keeps two.
   const std::vector<std::shared_ptr<Blob>>& history() const;
 
   // As in Net, for the whole step. Profiling trains the net.

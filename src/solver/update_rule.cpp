@@ -1,10 +1,10 @@
 #include "solver/update_rule.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/require.hpp"
 #include "ops/kernels/copy.hpp"
+#include "solver/settings.hpp"
 
 namespace caffeine {
 namespace {
@@ -13,26 +13,6 @@ namespace {
 constexpr int64_t kWeightsWorthALaunch = 1 << 18;
 constexpr double kFirstLossScale = 1 << 12;
 constexpr int kMostLossesAveraged = 1 << 24;
-
-ops::Schedule schedule_of(const SolverParameter& p) {
-  using Policy = ops::Schedule::Policy;
-  constexpr std::array kNames{"fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid"};
-  const auto* found = std::find(kNames.begin(), kNames.end(), p.lr_policy());
-  require(found != kNames.end(),
-          "lr_policy is \"{}\"; expected fixed, step, exp, inv, multistep, poly or sigmoid",
-          p.lr_policy());
-  const auto policy = static_cast<Policy>(found - kNames.begin());
-  require(std::isfinite(p.base_lr()), "base_lr is {}; expected a finite number", p.base_lr());
-  require(policy != Policy::step || p.stepsize() > 0,
-          "lr_policy \"step\" needs a stepsize above 0");
-  require(policy != Policy::poly || p.max_iter() > 0,
-          "lr_policy \"poly\" needs a max_iter above 0");
-  const bool decays_by_gamma =
-      policy == Policy::step || policy == Policy::exp || policy == Policy::multistep;
-  require(!decays_by_gamma || p.has_gamma(), "lr_policy \"{}\" needs gamma", p.lr_policy());
-  return {policy,       p.base_lr(),  p.gamma(),         p.power(),
-          p.stepsize(), p.max_iter(), p.stepvalue_size()};
-}
 
 template <class Action>
 void for_launches(const std::vector<ops::Learnable>& all, Action action) {
@@ -60,25 +40,22 @@ class UpdateStage {
 
 UpdateRule::UpdateRule(const Net& net, const SolverParameter& p, bool keeps_diffs)
     : net_(net), keeps_diffs_(keeps_diffs), stepvalues_({p.stepvalue_size()}, DType::i32) {
-  require(p.type() == "SGD", "solver type \"{}\" is not supported; expected SGD", p.type());
-  require(p.regularization_type() == "L1" || p.regularization_type() == "L2",
-          "regularization_type is \"{}\"; expected L1 or L2", p.regularization_type());
   require(p.iter_size() >= 1, "iter_size is {}; expected 1 or more", p.iter_size());
   require(p.average_loss() >= 1 && p.average_loss() <= kMostLossesAveraged,
           "average_loss is {}; expected 1 to {}", p.average_loss(), kMostLossesAveraged);
   tick_ = {.schedule = schedule_of(p),
+           .rule = rule_of(p),
            .iter_size = p.iter_size(),
            .clip = p.clip_gradients(),
            .scales_loss = net.execution().precision == Precision::fp16};
-  update_ = {.momentum = p.momentum(),
-             .weight_decay = p.weight_decay(),
-             .l1 = p.regularization_type() == "L1"};
   std::copy(p.stepvalue().begin(), p.stepvalue().end(), stepvalues_.mutable_cpu_data<int32_t>());
   losses = Blob({p.average_loss()}, DType::f64);
   clock.set({.loss_scale = tick_.scales_loss ? kFirstLossScale : 1});
-  for (const Blob* weights : net.learnable_params()) {
-    history.push_back(
-        std::make_shared<Blob>(weights->shape(), weights->type(), net.execution().device));
+  for (int i = 0; i < tick_.rule.histories(); ++i) {
+    for (const Blob* weights : net.learnable_params()) {
+      history.push_back(
+          std::make_shared<Blob>(weights->shape(), weights->type(), net.execution().device));
+    }
   }
 }
 
@@ -119,9 +96,11 @@ void UpdateRule::take(ops::Lowering& lowering, int learnable, const Tensor& weig
     program.add(ops::Copy{.from = flat, .to = {flat}, .divisor = loss_scale(program)});
   }
   const ops::PackedWeights copy = lowering.maintained_copy(weights);
-  ready_.push_back({weights, program.data_of(*history[learnable]), gradient.tensor,
-                    gradient.packing, copy.tensor, copy.packing, net_.params_lr()[learnable],
-                    net_.params_weight_decay()[learnable]});
+  const size_t second = learnable + net_.learnable_params().size();
+  ready_.push_back({weights, program.data_of(*history[learnable]),
+                    second < history.size() ? program.data_of(*history[second]) : Tensor{},
+                    gradient.tensor, gradient.packing, copy.tensor, copy.packing,
+                    net_.params_lr()[learnable], net_.params_weight_decay()[learnable]});
   int64_t count = 0;
   for (size_t i = 0; i < ready_.size() && !waits_for_all_; ++i) count += ready_[i].weights.count();
   if (!waits_for_all_ &&
@@ -133,10 +112,7 @@ void UpdateRule::take(ops::Lowering& lowering, int learnable, const Tensor& weig
 void UpdateRule::add_updates(Program& program) {
   const UpdateStage stage(program);
   for_launches(std::exchange(ready_, {}), [&](std::vector<ops::Learnable> learnables) {
-    ops::SgdUpdate update = update_;
-    update.learnables = std::move(learnables);
-    update.clock = program.data_of(clock.blob());
-    program.add(update);
+    program.add(ops::Update{std::move(learnables), program.data_of(clock.blob()), tick_.rule});
   });
 }
 

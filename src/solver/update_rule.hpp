@@ -7,8 +7,8 @@
 
 namespace caffeine {
 
-// SGD with its schedule, clipping and loss scaling, as steps of a plan, and the state that they
-// keep.
+// An update rule with its schedule, clipping and loss scaling, as steps of a plan, and the state
+// that they keep.
 class UpdateRule : public UpdateHook {
  public:
   UpdateRule(const Net& net, const SolverParameter& param, bool keeps_diffs);
@@ -23,8 +23,8 @@ class UpdateRule : public UpdateHook {
   int iter_size() const { return tick_.iter_size; }
 
   ops::OnDevice<ops::Clock> clock;
-  Blob losses;  // a ring, one a step
-  std::vector<std::shared_ptr<Blob>> history;
+  Blob losses;                                 // a ring, one a step
+  std::vector<std::shared_ptr<Blob>> history;  // every first one, then every second
 
  private:
   void add_tick(ops::Lowering& lowering, const Tensor& squares);
@@ -34,7 +34,6 @@ class UpdateRule : public UpdateHook {
   bool keeps_diffs_;
   Blob stepvalues_;
   ops::Tick tick_;
-  ops::SgdUpdate update_;
   // While a plan is being made.
   bool via_diffs_ = false;
   bool waits_for_all_ = false;

@@ -55,7 +55,9 @@ TEST_P(SolverTest, LearnsAndSharesWeightsWithTheTestNet) {
 }
 
 TEST_P(SolverTest, ResumingEqualsNeverStopping) {
-  for (const std::string extra : {"", "iter_size: 3 clip_gradients: 1"}) {
+  for (const std::string extra :
+       {"", "iter_size: 3 clip_gradients: 1", "type: 'AdamW' weight_decay: 0.1 warmup_iter: 6",
+        "type: 'AdaDelta'"}) {
     const std::string solver = project.solver(kTested + extra);
     const std::string expected = unbroken_outcome(solver);
     SolverOptions reseeded = options();

@@ -9,14 +9,17 @@
 #include "cli/signals.hpp"
 #include "common/execution_flags.hpp"
 #include "core/require.hpp"
+#include "solver/snapshot.hpp"
 #include "solver/solver_nets.hpp"
 
 DEFINE_string(solver, "", "train: the solver's prototxt");
-DEFINE_string(snapshot, "", "train: a .solverstate to resume from");
+DEFINE_string(snapshot, "", "train: a .solverstate to resume from, or latest");
 DEFINE_bool(progress, false, "train: a progress bar in place of the lines for each iteration");
 
 namespace caffeine::tools {
 namespace {
+
+constexpr const char* kLatest = "latest";
 
 // The schema's default is GPU, but only a solver that says so gets one.
 Device device_of(const SolverParameter& param) {
@@ -26,18 +29,27 @@ Device device_of(const SolverParameter& param) {
   return Device::gpu(param.device_id());
 }
 
+// Empty to start afresh, so that one command line both starts a job and restarts it.
+std::string state_to_resume(const SolverParameter& param) {
+  if (FLAGS_snapshot != kLatest) return FLAGS_snapshot;
+  const std::optional<std::string> found = latest_snapshot(param, FLAGS_solver);
+  LOG_IF(WARNING, !found) << "--snapshot latest: there is no snapshot yet, so training starts anew";
+  return found.value_or("");
+}
+
 }  // namespace
 
 int train_command(const Arguments& /*arguments*/) {
   require(!FLAGS_solver.empty(), "--solver is missing; expected a solver's prototxt");
-  require(FLAGS_snapshot.empty() || FLAGS_weights.empty(),
+  require(FLAGS_snapshot.empty() || FLAGS_snapshot == kLatest || FLAGS_weights.empty(),
           "--snapshot resumes and --weights fine-tunes; give only one of them");
   require(!given("batch") && !given("iterations"),
           "train takes its batch size from the net and its iterations from the solver's max_iter, "
           "not from --batch or --iterations");
   SolverParameter param = ReadSolver(FLAGS_solver);
-  if (!FLAGS_snapshot.empty() || !FLAGS_weights.empty()) param.clear_weights();
-  if (!FLAGS_weights.empty()) param.add_weights(FLAGS_weights);
+  const std::string state = state_to_resume(param);
+  if (!state.empty() || !FLAGS_weights.empty()) param.clear_weights();
+  if (state.empty() && !FLAGS_weights.empty()) param.add_weights(FLAGS_weights);
   LOG_IF(WARNING, param.max_iter() <= 0)
       << FLAGS_solver << ": max_iter is " << param.max_iter() << ", so nothing is trained";
 
@@ -51,9 +63,9 @@ int train_command(const Arguments& /*arguments*/) {
 
   Solver solver(param, options, FLAGS_solver);
   warn_of_inputs(*solver.net());
-  if (!FLAGS_snapshot.empty()) {
-    LOG(INFO) << "Resuming from " << FLAGS_snapshot;
-    solver.Restore(FLAGS_snapshot);
+  if (!state.empty()) {
+    LOG(INFO) << "Resuming from " << state;
+    solver.Restore(state);
   }
   catch_signals();
   LOG(INFO) << "Starting Optimization";

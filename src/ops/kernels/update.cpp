@@ -46,6 +46,7 @@ struct Table {
   struct Entry {
     R* weights;
     R* history;
+    R* second_history;
     Packed gradient;
     Packed copy;
     int64_t count;
@@ -68,6 +69,7 @@ struct Table {
       if (!updates) continue;
       entries[i].weights = each.weights.mutable_data<R>();
       entries[i].history = each.history.mutable_data<R>();
+      entries[i].second_history = each.second_history.mutable_data<R>();
       entries[i].copy = {each.copy.mutable_data(), each.copy.type, each.copy_packing};
       entries[i].lr_mult = each.lr_mult;
       entries[i].decay_mult = each.decay_mult;
@@ -118,30 +120,95 @@ void run(F /*form*/, Backend on, const SumSquares& k) {
   });
 }
 
-template <class F>
-void run(F /*form*/, Backend on, const SgdUpdate& k) {
-  using R = typename F::R;
+// The maths of a Rule, in the type of the weights.
+template <class R>
+struct Stepper {
+  Rule::Kind kind;
+  R momentum, squares_decay, delta;
+  // Subtracting in R would lose most digits of 1 - 0.999.
+  R gradient_share, square_share;
+
+  explicit Stepper(const Rule& rule)
+      : kind(rule.kind),
+        momentum(rule.momentum),
+        squares_decay(rule.squares_decay),
+        delta(rule.delta),
+        gradient_share(1 - rule.momentum),
+        square_share(rule.kind == Rule::Kind::adagrad ? 1 : 1 - rule.squares_decay) {}
+
+  CAFFEINE_HD R with_square(R mean, R value) const {
+    return squares_decay * mean + square_share * value * value;
+  }
+
+  // Advances the histories and returns what to subtract, for any rule but SGD.
+  CAFFEINE_HD R step(R gradient, R rate, R& first, R& second) const {
+    switch (kind) {
+      case Rule::Kind::nesterov:
+        first = momentum * first + rate * gradient;
+        return momentum * first + rate * gradient;
+      case Rule::Kind::adagrad:
+      case Rule::Kind::rmsprop:
+        first = with_square(first, gradient);
+        return rate * gradient / (std::sqrt(first) + delta);
+      case Rule::Kind::adadelta: {
+        first = with_square(first, gradient);
+        const R change = gradient * std::sqrt((second + delta) / (first + delta));
+        second = with_square(second, change);
+        return rate * change;
+      }
+      default:
+        first = momentum * first + gradient_share * gradient;
+        second = with_square(second, gradient);
+        return rate * first / (std::sqrt(second) + delta);
+    }
+  }
+};
+
+// SGD has a kernel of its own, which needs fewer registers.
+template <class R, bool kSgd>
+void run_update(Backend on, const Update& k) {
   const Table<R> table(k.learnables, true);
   const auto* clock = k.clock.data<Clock>();
-  const R momentum = k.momentum;
-  const R weight_decay = k.weight_decay;
-  const bool l1 = k.l1;
+  const Stepper<R> stepper(k.rule);
+  const R weight_decay = k.rule.weight_decay;
+  const bool l1 = k.rule.l1;
   for_each_block(on, table.blocks, [=] CAFFEINE_KERNEL(int64_t block, Team team) {
     if (clock->skips_update != 0) return;
     const auto rate = static_cast<R>(clock->rate);
     const auto factor = static_cast<R>(clock->gradient_factor);
+    const auto correction = static_cast<R>(clock->bias_correction);
     table.visit(block, team.lane, team.width, [&](const auto& entry, int64_t index, auto kind) {
       const auto weights = load_like(entry.weights + index, kind);
-      const auto history = load_like(entry.history + index, kind);
+      auto history = load_like(entry.history + index, kind);
       const auto pull = l1 ? map([](R w) -> R { return (w > 0) - (w < 0); }, weights) : weights;
-      const auto gradient = gradient_at(entry.gradient, index, kind) * factor +
-                            pull * (weight_decay * entry.decay_mult);
-      const auto step = history * momentum + gradient * (rate * entry.lr_mult);
-      store(entry.history + index, step);
+      const auto gradient = gradient_at(entry.gradient, index, kind) * factor;
+      const auto decay = pull * (weight_decay * entry.decay_mult);
+      const R own_rate = rate * entry.lr_mult;
+      auto step = kind;
+      if (kSgd) {
+        step = history = history * stepper.momentum + (gradient + decay) * own_rate;
+      } else {
+        const bool has_second = entry.second_history != nullptr;
+        auto second = has_second ? load_like(entry.second_history + index, kind) : kind;
+        const bool decoupled = stepper.kind == Rule::Kind::adamw;
+        for (int i = 0; i < static_cast<int>(sizeof kind / sizeof(R)); ++i) {
+          step[i] = stepper.step(gradient[i] + (decoupled ? 0 : decay[i]), own_rate * correction,
+                                 history[i], second[i]);
+          if (decoupled) step[i] += own_rate * decay[i];
+        }
+        if (has_second) store(entry.second_history + index, second);
+      }
+      store(entry.history + index, history);
       store(entry.weights + index, weights - step);
       entry.copy.write(index, weights - step);
     });
   });
+}
+
+template <class F>
+void run(F /*form*/, Backend on, const Update& k) {
+  using R = typename F::R;
+  k.rule.kind == Rule::Kind::sgd ? run_update<R, true>(on, k) : run_update<R, false>(on, k);
 }
 
 // Halves the scale at an overflow, and doubles it after a long run without one.
@@ -160,7 +227,7 @@ CAFFEINE_HD void adapt_loss_scale(Clock& clock, bool overflowed) {
 }  // namespace
 
 CAFFEINE_LAUNCH(SumSquares, with_planar_form, squares)
-CAFFEINE_LAUNCH(SgdUpdate, with_planar_form, learnables.front().weights)
+CAFFEINE_LAUNCH(Update, with_planar_form, learnables.front().weights)
 
 void launch(Backend on, const AddLoss& kernel) {
   const auto* status = kernel.status.data<Status>();
@@ -177,6 +244,7 @@ void launch(Backend on, const Tick& kernel) {
   const void* squares = kernel.squares.data();
   const DType squares_type = kernel.squares.type;
   const Schedule schedule = kernel.schedule;
+  const Rule rule = kernel.rule;
   const int iter_size = kernel.iter_size;
   const double clip = kernel.clip;
   const bool adds_loss = kernel.adds_loss;
@@ -190,7 +258,11 @@ void launch(Backend on, const Tick& kernel) {
     if (clock.skips_update == 0) {
       losses[clock.losses_recorded++ % ring] = loss;
       clock.rate = schedule.rate(clock, stepvalues);
-      ++clock.iteration;
+      const double steps = ++clock.iteration;
+      if (rule.is_adam()) {
+        clock.bias_correction = std::sqrt(1 - std::pow(rule.squares_decay, steps)) /
+                                (1 - std::pow(rule.momentum, steps));
+      }
       const double unscale = gradients_scaled ? 1 / clock.loss_scale : 1;
       const auto at = [&](int /*lane*/) { return squares != nullptr ? 0 : -1; };
       const double norm = std::sqrt(gather<double, 1>(squares, squares_type, at)[0]) * unscale;

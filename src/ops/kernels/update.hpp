@@ -6,11 +6,27 @@
 
 namespace caffeine::ops {
 
+// How a gradient becomes a step.
+struct Rule {
+  enum class Kind { sgd, nesterov, adagrad, rmsprop, adadelta, adam, adamw };
+
+  Kind kind = Kind::sgd;
+  double momentum = 0;
+  double squares_decay = 0;  // of the running mean of squared gradients
+  double delta = 0;
+  double weight_decay = 0;
+  bool l1 = false;
+
+  CAFFEINE_HD bool is_adam() const { return kind == Kind::adam || kind == Kind::adamw; }
+  CAFFEINE_HD int histories() const { return is_adam() || kind == Kind::adadelta ? 2 : 1; }
+};
+
 // One parameter, as an update sees it.
 struct Learnable {
   Tensor weights;
   Tensor history;
-  Tensor gradient;  // of any type; "none" is zero
+  Tensor second_history;  // if the rule has two
+  Tensor gradient;        // of any type; "none" is zero
   Packing gradient_packing;
   Tensor copy;  // the working copy to refresh; optional
   Packing copy_packing;
@@ -49,6 +65,7 @@ struct Tick {
   Tensor clock;
   Tensor losses;  // a ring of doubles, one a step
   Schedule schedule;
+  Rule rule;
   Tensor stepvalues;
   Tensor squares;  // needed for clipping and loss scaling
   int iter_size = 1;
@@ -60,23 +77,22 @@ struct Tick {
 };
 CAFFEINE_DECLARE_KERNEL(Tick);
 
-// Weight decay, momentum, the step and the working copy, for several parameters in one pass.
-struct SgdUpdate {
+// Weight decay, the rule, the step and the working copy, for several parameters in one pass.
+struct Update {
   static constexpr const char* name = "update";
   std::vector<Learnable> learnables;
   Tensor clock;
-  double momentum = 0;
-  double weight_decay = 0;
-  bool l1 = false;
+  Rule rule;
   Access access() const {
     Access all{{clock}, {}};
     for (const Learnable& each : learnables) {
       all.reads.push_back(each.gradient);
-      all.writes.insert(all.writes.end(), {each.weights, each.history, each.copy});
+      all.writes.insert(all.writes.end(),
+                        {each.weights, each.history, each.second_history, each.copy});
     }
     return all;
   }
 };
-CAFFEINE_DECLARE_KERNEL(SgdUpdate);
+CAFFEINE_DECLARE_KERNEL(Update);
 
 }  // namespace caffeine::ops

@@ -6,6 +6,8 @@
 #include "core/random.hpp"
 #include "core/require.hpp"
 #include "io/nearest_name.hpp"
+#include "layers/filter.hpp"
+#include "layers/recurrent.hpp"
 #include "layers/sources.hpp"
 
 namespace caffeine {
@@ -23,6 +25,10 @@ std::string location_of(const NetDefinition& definition, int index) {
 std::string suggestion(const std::string& name, const std::vector<std::string>& known) {
   const std::string nearest = nearest_name(name, known);
   return nearest.empty() ? "" : fmt::format("; the nearest name is \"{}\"", nearest);
+}
+
+FilterLayer* as_filter(const std::shared_ptr<Layer>& layer) {
+  return dynamic_cast<FilterLayer*>(layer.get());
 }
 
 // Of the layers that share a parameter, any may set a multiplier, but all that do must agree.
@@ -110,6 +116,13 @@ void Model::add_layer(LayerParameter param, const std::string& location, uint64_
   collect(entry.tops, entry.top_blobs, top_vecs.emplace_back());
   Execution execution = options.execution;
   execution.seed = derive_seed(execution.seed.value_or(0), index);
+  if (FilterLayer* filter = as_filter(layer)) {
+    filter->expected = INT64_MAX;  // every item
+    filters.push_back(static_cast<int>(index));
+  }
+  if (const auto* recurrent = dynamic_cast<const RecurrentLayer*>(layer.get())) {
+    std::ranges::copy(recurrent->carried(), std::back_inserter(carried));
+  }
   layer->SetUp(entry.bottom_blobs, entry.top_blobs, execution);
   for (int i = 0; i < std::ssize(entry.tops); ++i) {
     Value& value = values[entry.tops[i]];
@@ -226,7 +239,9 @@ void Model::publish_shapes() {
       fail("input \"{}\" has shape {}, but a layer writes {} under the same name", blob_names[i],
            to_string(blob.shape()), to_string(last.blob->shape()));
     }
-    blob.ReshapeLike(*last.blob);
+    Shape shape = last.blob->shape();
+    if (last.empty) shape[0] = 0;
+    blob.Reshape(shape);
     if (!names[i].kept) {
       const auto reason =
           fmt::format("blob \"{}\" was not kept; name it in NetOptions::keep", blob_names[i]);
@@ -242,16 +257,45 @@ void Model::publish_shapes() {
 std::vector<Shape> Model::input_shapes() const {
   std::vector<Shape> shapes;
   for (const Blob* input : inputs) shapes.push_back(input->shape());
+  for (const int layer : filters)
+    shapes.emplace_back(1, as_filter(layers[layer])->expected.value_or(0));
   return shapes;
+}
+
+void Model::expect_selection(int layer, int64_t count) {
+  for (const int other : filters) {
+    if (other < layer) continue;
+    as_filter(layers[other])->expected = other == layer ? count : FilterLayer::kUnknown;
+  }
+}
+
+void Model::reshape_layer(size_t layer) {
+  Entry& entry = entries[layer];
+  const auto empty = [&](int value) { return values[value].empty; };
+  entry.idle = std::ranges::any_of(entry.bottoms, empty);
+  if (entry.idle && !std::ranges::all_of(entry.bottoms, empty)) {
+    require(empty(entry.bottoms[0]) && layers[layer]->type() != "Concat",
+            "a Filter selected nothing, which leaves only some of this layer's bottoms empty");
+  }
+  layers[layer]->Reshape(entry.bottom_blobs, entry.top_blobs);
+  const FilterLayer* filter = as_filter(layers[layer]);
+  const bool has_no_items = entry.idle || (filter != nullptr && filter->expected == 0);
+  // A scalar, such as a loss, is then 0.
+  for (const int top : entry.tops)
+    values[top].empty = has_no_items && values[top].blob->num_axes() > 0;
 }
 
 void Model::reshape(bool always) {
   if (!always && shaped_for_ == input_shapes()) return;
   shaped_for_.clear();
   for (const int input : input_indices) values[names[input].first].blob->ReshapeLike(*blobs[input]);
+  bool reachable = true;
   for (size_t i = 0; i < layers.size(); ++i) {
-    at(entries[i].location,
-       [&] { layers[i]->Reshape(entries[i].bottom_blobs, entries[i].top_blobs); });
+    entries[i].idle = !reachable;
+    if (!reachable) continue;
+    at(entries[i].location, [&] { reshape_layer(i); });
+    const FilterLayer* filter = as_filter(layers[i]);
+    reachable = filter == nullptr || entries[i].idle || filter->expected != FilterLayer::kUnknown;
   }
   publish_shapes();
 }

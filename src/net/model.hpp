@@ -16,6 +16,7 @@ struct Model {
     int name = -1;  // none for a loss layer's omitted top
     double loss_weight = 0;
     bool consumed = false;
+    bool empty = false;  // since a Filter selected nothing; it is planned as one item of zeros
     std::shared_ptr<Blob> blob;  // has the shape; only custom layers give it contents
   };
   struct Name {
@@ -32,13 +33,17 @@ struct Model {
     Blobs top_blobs;
     std::vector<int> params;  // learnables
     std::vector<std::shared_ptr<Blob>> param_blobs;
+    bool idle = false;  // it has no items, or follows a Filter that is about to end the pass
   };
 
   Model(const NetDefinition& definition, const NetOptions& options);
 
   // Follows the inputs' shapes, if they have changed or `always`.
   void reshape(bool always);
+  // All that the other shapes follow from: those of the inputs, then what each Filter expects.
   std::vector<Shape> input_shapes() const;
+  // Later Filters then expect nothing, since their old counts may not go with this one.
+  void expect_selection(int layer, int64_t count);
   // Makes each layer that shares a parameter use its owner's storage.
   void link_shared_parameters();
   void require_same_parameters() const;
@@ -56,6 +61,11 @@ struct Model {
   std::vector<Blobs> top_vecs;
 
   std::vector<Value> values;
+
+  Blobs carried;             // the states that recurrent layers keep from pass to pass
+  std::vector<int> filters;  // layers
+  // While a pass is being repeated for a Filter: the layers that have read or written their data.
+  int layers_done = 0;
 
   // By name.
   std::vector<Name> names;
@@ -82,6 +92,7 @@ struct Model {
   void add_parameters(Entry& entry, const Layer& layer, Sharing& sharing);
   void find_outputs();
   void choose_kept();
+  void reshape_layer(size_t layer);
   void publish_shapes();
 
   std::vector<Shape> shaped_for_;  // empty after a reshape that failed

@@ -10,8 +10,6 @@
 namespace caffeine {
 namespace {
 
-constexpr size_t kMostPlansKept = 16;
-
 NetDefinition in_phase(NetDefinition definition, Phase phase) {
   definition.param.mutable_state()->set_phase(phase);
   return definition;
@@ -33,29 +31,14 @@ Net::Impl::Impl(const NetDefinition& definition, const NetOptions& options)
               std::make_shared<Arena>(options.execution.device),
               ops::OnDevice<ops::RandomState>({model.options.execution.seed.value_or(0)})} {}
 
-void Net::Impl::get_ready() {
-  forwarded = nullptr;
-  model.require_same_parameters();
-  model.reshape(false);
-}
-
 Plan& Net::Impl::plan() {
-  get_ready();
-  const auto found = std::ranges::find(plans, model.input_shapes(), &Plan::input_shapes);
-  if (found != plans.end()) {
-    plans.splice(plans.begin(), plans, found);
-    return plans.front();
-  }
-  // A net whose input keeps changing shape would spend its time on timing kernels.
-  setting.target.times_kernels = plans.size() < 2;
-  plans.emplace_front(model, setting, status.blob());
-  if (plans.size() > kMostPlansKept) plans.pop_back();
-  return plans.front();
+  forwarded = nullptr;
+  return plans.current();
 }
 
 void Net::Impl::run(Stage first, Stage last) {
-  Plan& current = plan();
-  current.run(first, last);
+  forwarded = nullptr;
+  Plan& current = plans.run([=](Plan& plan) { plan.run(first, last); });
   last_status = &status;
   const ops::Status found = current.writes_status() ? status.get() : ops::Status{};
   if (found.code != ops::Status::ok) status.set({.loss = found.loss});
@@ -87,7 +70,7 @@ void Net::Backward() {
   require(impl_->forwarded != nullptr &&
               impl_->forwarded->input_shapes() == impl_->model.input_shapes(),
           "Backward needs a Forward at the same shapes first");
-  impl_->plans.front().run(Stage::backward, Stage::backward);
+  impl_->forwarded->run(Stage::backward, Stage::backward);
 }
 
 double Net::ForwardBackward() {

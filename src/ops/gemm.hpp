@@ -36,9 +36,9 @@ struct Gemm {
 void launch(OnCpu on, const Gemm& gemm);
 void launch(OnGpu on, const Gemm& gemm);
 
-// c = a b for planar matrices, with `a` transposed if asked. A GPU may round to tf32 unless the
+// c = a b for planar matrices, with either transposed if asked. A GPU may round to tf32 unless the
 // target's precision is exact.
 void add_product(Program& program, const Tensor& a, bool a_transposed, const Tensor& b,
-                 const Tensor& c);
+                 const Tensor& c, bool b_transposed = false);
 
 }  // namespace caffeine::ops

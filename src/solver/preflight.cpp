@@ -17,6 +17,7 @@ bool all_zero(const Blob& blob) {
 
 bool lacks_weight_filler(const LayerParameter& layer) {
   if (layer.has_convolution_param()) return !layer.convolution_param().has_weight_filler();
+  if (layer.has_recurrent_param()) return !layer.recurrent_param().has_weight_filler();
   return layer.has_inner_product_param() && !layer.inner_product_param().has_weight_filler();
 }
 

@@ -1,6 +1,7 @@
 #include "solver/snapshot.hpp"
 
 #include <glog/logging.h>
+#include <google/protobuf/unknown_field_set.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include "core/require.hpp"
 #include "io/files.hpp"
 #include "io/hdf5_snapshots.hpp"
+#include "net/net_impl.hpp"
 #include "solver/preflight.hpp"
 
 namespace caffeine {
@@ -49,6 +51,33 @@ void add_progress(SolverState& state, const NetProgress& progress) {
   saved.set_seed(progress.seed);
   saved.set_passes(progress.passes);
   saved.mutable_records_read()->Add(progress.records_read.begin(), progress.records_read.end());
+}
+
+// The training net's recurrent states are BlobProtos under this number of its NetProgressState.
+constexpr int kCarriedField = 4;
+
+void add_carried(caffe::NetProgressState& saved, Net& net) {
+  for (const Blob* blob : net.impl().model.carried) {
+    BlobProto values;
+    blob->ToProto(&values);
+    saved.mutable_unknown_fields()->AddLengthDelimited(kCarriedField, values.SerializeAsString());
+  }
+}
+
+void restore_carried(const caffe::NetProgressState& saved, Net& net) {
+  const Blobs& carried = net.impl().model.carried;
+  const auto& fields = saved.unknown_fields();
+  for (int i = 0; i < std::ssize(carried); ++i) {
+    BlobProto values;
+    const bool fits =
+        i < fields.field_count() &&
+        fields.field(i).type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
+        values.ParseFromString(fields.field(i).length_delimited()) &&
+        carried[i]->ShapeEquals(values);
+    if (fits) carried[i]->FromProto(values, false);
+    LOG_IF(WARNING, !fits) << "Recurrent state " << i
+                           << " was not saved in this shape, so is not restored";
+  }
 }
 
 // The state is staged first and named last, so a full disk cannot leave new weights beside an old
@@ -151,6 +180,7 @@ std::string Snapshots::write(const std::vector<NetProgress>& test_progress) cons
   state.set_steps_since_overflow(progress.steps_since_overflow);
   for (const auto& blob : trainer_.history()) blob->ToProto(state.add_history());
   add_progress(state, net_.progress());
+  add_carried(*state.mutable_net_progress(0), net_);
   for (const NetProgress& test : test_progress) add_progress(state, test);
 
   if (exists(state.learned_net())) LOG(INFO) << "Replacing " << state.learned_net();
@@ -201,6 +231,7 @@ void Snapshots::restore_progress(const SolverState& state, const std::string& st
                  << "do not: data and random numbers start from the beginning";
     return;
   }
+  restore_carried(state.net_progress(0), net_);
   for (int i = 0; i <= std::ssize(test_nets_); ++i) {
     Net& net = i == 0 ? net_ : *test_nets_[i - 1];
     if (i >= state.net_progress_size() ||

@@ -32,14 +32,10 @@ struct Trainer::Impl {
 
   Device device() const { return net.execution().device; }
 
-  Plan& ready_plan() {
-    inner.get_ready();
-    if (!plan || plan->input_shapes() != inner.model.input_shapes()) {
-      plan.reset();
-      plan = std::make_unique<Plan>(inner.model, inner.setting, status.blob(), &rule);
-    }
+  PlanCache& ready_plans() {
+    inner.forwarded = nullptr;
     inner.last_status = &status;
-    return *plan;
+    return plans;
   }
 
   void forget_diffs() const {
@@ -72,7 +68,7 @@ struct Trainer::Impl {
   Net::Impl& inner;
   UpdateRule rule;
   ops::OnDevice<ops::Status> status;
-  std::unique_ptr<Plan> plan;
+  PlanCache plans{inner.model, inner.setting, status.blob(), &rule};
   std::shared_ptr<void> seen;
   Event copied;
   int64_t steps = 0;
@@ -84,14 +80,17 @@ Trainer::Trainer(Net& net, const SolverParameter& param)
 Trainer::~Trainer() = default;
 
 void Trainer::step() {
-  Plan& plan = impl_->ready_plan();
-  plan.via_diffs() ? impl_->net.ClearParamDiffs() : impl_->forget_diffs();
+  PlanCache& plans = impl_->ready_plans();
   if (impl_->rule.iter_size() == 1) {
-    plan.run(Stage::forward, Stage::update);
+    plans.run([&](Plan& plan) {
+      plan.via_diffs() ? impl_->net.ClearParamDiffs() : impl_->forget_diffs();
+      plan.run(Stage::forward, Stage::update);
+    });
   } else {
+    impl_->net.ClearParamDiffs();
     for (int pass = 0; pass < impl_->rule.iter_size(); ++pass)
-      plan.run(Stage::forward, Stage::backward);
-    plan.run(Stage::update, Stage::update);
+      plans.run([](Plan& plan) { plan.run(Stage::forward, Stage::backward); });
+    plans.current().run(Stage::update, Stage::update);
   }
   impl_->look_at_status();
 }
@@ -131,7 +130,7 @@ void Trainer::restore(const Progress& progress) {
 
 const std::vector<std::shared_ptr<Blob>>& Trainer::history() const { return impl_->rule.history; }
 
-PlanReport Trainer::describe_plan() { return impl_->ready_plan().report(0); }
-PlanReport Trainer::profile(int repeats) { return impl_->ready_plan().report(repeats); }
+PlanReport Trainer::describe_plan() { return impl_->ready_plans().current().report(0); }
+PlanReport Trainer::profile(int repeats) { return impl_->ready_plans().current().report(repeats); }
 
 }  // namespace caffeine

@@ -4,6 +4,7 @@
 #include "layers/op_layer.hpp"
 #include "net/graph/custom_op.hpp"
 #include "net/graph/graph.hpp"
+#include "ops/filter.hpp"
 
 namespace caffeine::graph {
 namespace {
@@ -20,6 +21,7 @@ std::vector<Value> values_of(const Model& model) {
     const Model::Name& name = model.names[source.name];
     const Blob* blob = model.blobs[source.name].get();
     value.name = model.blob_names[source.name];
+    if (source.empty) continue;
     if (name.is_input && id == name.first) {
       value.data_source = blob;
       value.source_overwritten = id != name.last;
@@ -31,16 +33,26 @@ std::vector<Value> values_of(const Model& model) {
     if (name.kept && id == name.first && source.consumed && blob->shape() == value.shape)
       value.diff_target = blob;
   }
+  // A pass that is repeated for a Filter needs the same batch again.
+  for (const Model::Entry& entry : model.entries) {
+    if (model.filters.empty() || !entry.bottoms.empty()) continue;
+    for (const int top : entry.tops) {
+      if (values[top].data_source == nullptr && values[top].data_target == nullptr)
+        values[top].data_target = model.values[top].blob.get();
+    }
+  }
   return values;
 }
 
 std::vector<OpLayer::Use> uses_of(const Model& model, int layer) {
   const Model::Entry& entry = model.entries[layer];
-  if (const auto* built_in = dynamic_cast<const OpLayer*>(model.layers[layer].get())) {
+  const auto* built_in = dynamic_cast<const OpLayer*>(model.layers[layer].get());
+  if (built_in != nullptr && (!entry.idle || entry.bottoms.empty())) {
     return at(entry.location, [&] { return built_in->uses(entry.bottom_blobs, entry.top_blobs); });
   }
-  OpLayer::Use use{std::make_shared<CustomOp>(*model.layers[layer], entry),
-                   std::vector<int>(entry.bottoms.size()), std::vector<int>(entry.tops.size())};
+  std::shared_ptr<ops::Op> op = std::make_shared<ops::IdleOp>();
+  if (!entry.idle) op = std::make_shared<CustomOp>(*model.layers[layer], entry);
+  OpLayer::Use use{op, std::vector<int>(entry.bottoms.size()), std::vector<int>(entry.tops.size())};
   std::iota(use.bottoms.begin(), use.bottoms.end(), 0);
   std::iota(use.tops.begin(), use.tops.end(), 0);
   return {use};

@@ -25,6 +25,18 @@ double bytes_moved(const Access& access) {
   return bytes;
 }
 
+// Data is read and written once, however often a Filter has the pass repeated.
+void guard_against_repeats(const Model& model, Program& program) {
+  for (Step& step : program.steps()) {
+    if (!step.on_host || step.layer < 0 || step.stage != Stage::forward) continue;
+    const Model::Entry& entry = model.entries[step.layer];
+    if (!entry.bottoms.empty() && !entry.tops.empty()) continue;
+    step.run = [&model, layer = step.layer, run = step.run](const Stream& stream) {
+      if (layer >= model.layers_done) run(stream);
+    };
+  }
+}
+
 }  // namespace
 
 Plan::Plan(const Model& model, const PlanSetting& setting, const Blob& status, UpdateHook* update)
@@ -42,6 +54,7 @@ Plan::Plan(const Model& model, const PlanSetting& setting, const Blob& status, U
   if (target.tuned) graph::merge_concats(graph_);
   try {
     Lowered lowered = lower(model, graph_, target, status, setting.random.blob(), update);
+    if (!model.filters.empty()) guard_against_repeats(model, lowered.program);
     via_diffs_ = lowered.via_diffs;
     writes_status_ = std::ranges::any_of(lowered.program.steps(), [&](const Step& step) {
       return std::ranges::any_of(

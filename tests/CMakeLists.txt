@@ -38,3 +38,12 @@ endforeach()
 
 add_test(NAME Docs.LayerReferenceIsUpToDate
   COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:layer_reference> ${PROJECT_SOURCE_DIR}/docs/layers.md)
+
+find_package(Python3 REQUIRED)
+foreach(script cases kills)
+  set(run Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/pitfalls/run_${script}.py
+          $<TARGET_FILE:caffeine_cli>)
+  add_test(NAME Pitfalls.${script}/cpu COMMAND ${run})
+  add_test(NAME Pitfalls.${script}/gpu COMMAND ${run} --gpu 0)
+  set_tests_properties(Pitfalls.${script}/gpu PROPERTIES SKIP_REGULAR_EXPRESSION "there is no GPU")
+endforeach()

@@ -1,6 +1,8 @@
 #include "caffeine/synced_memory.hpp"
 
+#include <array>
 #include <atomic>
+#include <mutex>
 
 #include "core/allocator.hpp"
 #include "core/require.hpp"
@@ -11,6 +13,12 @@ namespace {
 std::shared_ptr<void> borrow(void* data) {
   require(data != nullptr, "a null pointer cannot be used as a Blob's memory");
   return {data, [](void*) {}};
+}
+
+// Nets in several threads may share weights, and the first to read them allocates and copies.
+std::mutex& mutex_of(const SyncedMemory* memory) {
+  static std::array<std::mutex, 61> mutexes;
+  return mutexes[reinterpret_cast<uintptr_t>(memory) % mutexes.size()];
 }
 
 }  // namespace
@@ -31,6 +39,7 @@ void SyncedMemory::mark_newest(Head side) {
 }
 
 const void* SyncedMemory::cpu_data() {
+  const std::lock_guard lock(mutex_of(this));
   require_contents();
   if (!cpu_) {
     cpu_ = allocate_host(device_, bytes_);
@@ -47,6 +56,7 @@ const void* SyncedMemory::cpu_data() {
 }
 
 const void* SyncedMemory::gpu_data() {
+  const std::lock_guard lock(mutex_of(this));
   require_contents();
   if (!gpu_) {
     gpu_ = allocate(gpu(), bytes_);

@@ -104,7 +104,8 @@ Blob& Layer::AddParameter(const Shape& shape, const FillerParameter& filler) {
     if (index < layer_param_.blobs_size()) {
       blob->FromProto(layer_param_.blobs(index), false);
     } else {
-      Fill(filler, *blob, derive_seed(execution_.seed.value_or(0), index));
+      at(fmt::format("parameter {}, of {}", index, to_string(shape)),
+         [&] { Fill(filler, *blob, derive_seed(execution_.seed.value_or(0), index)); });
     }
     blobs_.push_back(blob);
   }

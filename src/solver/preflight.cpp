@@ -18,7 +18,18 @@ bool all_zero(const Blob& blob) {
 bool lacks_weight_filler(const LayerParameter& layer) {
   if (layer.has_convolution_param()) return !layer.convolution_param().has_weight_filler();
   if (layer.has_recurrent_param()) return !layer.recurrent_param().has_weight_filler();
+  if (layer.has_embed_param()) return !layer.embed_param().has_weight_filler();
   return layer.has_inner_product_param() && !layer.inner_product_param().has_weight_filler();
+}
+
+// The axes within which a layer takes its own statistics over the others; none if it takes none.
+std::vector<int> normalized_apart(const LayerParameter& layer) {
+  if (layer.type() == "MVN") {
+    return layer.mvn_param().across_channels() ? std::vector{0} : std::vector{0, 1};
+  }
+  const caffe::BatchNormParameter& norm = layer.batch_norm_param();
+  const bool stored = norm.has_use_global_stats() ? norm.use_global_stats() : layer.phase() == TEST;
+  return layer.type() == "BatchNorm" && !stored ? std::vector{1} : std::vector<int>{};
 }
 
 // For each layer, whether its output reaches another layer with parameters.
@@ -80,7 +91,21 @@ bool lacks_statistics(const Layer& layer) {
   return layer.type() == "BatchNorm" && all_zero(*layer.blobs()[2]);
 }
 
+void warn_of_lone_values(const Net& net) {
+  for (int i = 0; i < std::ssize(net.layers()); ++i) {
+    const std::vector<int> axes = normalized_apart(net.layers()[i]->layer_param());
+    if (axes.empty()) continue;
+    const Blob& bottom = *net.bottom_vecs()[i][0];
+    int64_t groups = 1;
+    for (const int axis : axes) groups *= axis < bottom.num_axes() ? bottom.shape(axis) : 1;
+    LOG_IF(WARNING, bottom.count() == groups)
+        << net.layer_location(i) << ": at shape " << to_string(bottom.shape())
+        << " it takes each mean over one value, so its output is always 0";
+  }
+}
+
 void check_trainable(const Net& net) {
+  warn_of_lone_values(net);
   const std::vector<bool> hidden = hidden_layers(net);
   for (int i = 0; i < std::ssize(hidden); ++i) {
     const Layer& layer = *net.layers()[i];

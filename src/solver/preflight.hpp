@@ -19,6 +19,8 @@ std::string quoted_names(const std::vector<std::string>& names);
 
 // True for a BatchNorm layer that has neither seen a batch nor been given statistics.
 bool lacks_statistics(const Layer& layer);
+// Warns of each layer that normalises single values, and so gives only zeros.
+void warn_of_lone_values(const Net& net);
 // Throws if training cannot work with the weights as they are, and warns if it is unlikely to.
 void check_trainable(const Net& net);
 

@@ -21,21 +21,25 @@ std::vector<Score> scores_of(const Net& net) {
   return scores;
 }
 
-std::vector<Score> MeanScores::add_batch(Net& net) {
+std::vector<Score> MeanScores::add_batch(Net& net, double weight) {
   net.Forward();
-  loss_sum_ += net.loss();
   std::vector<Score> batch = scores_of(net);
-  if (batches_++ == 0) return sums_ = batch;
+  if (weight_sum_ == 0) {
+    sums_ = batch;
+    for (Score& sum : sums_) sum.value = 0;
+  }
   require(batch.size() == sums_.size(),
-          "test batch {} has {} output values, but the first had {}, so they cannot be averaged",
-          batches_ - 1, batch.size(), sums_.size());
-  for (size_t i = 0; i < batch.size(); ++i) sums_[i].value += batch[i].value;
+          "a test batch has {} output values, but the first had {}, so they cannot be averaged",
+          batch.size(), sums_.size());
+  for (size_t i = 0; i < batch.size(); ++i) sums_[i].value += weight * batch[i].value;
+  loss_sum_ += weight * net.loss();
+  weight_sum_ += weight;
   return batch;
 }
 
 std::vector<Score> MeanScores::scores() const {
   std::vector<Score> means = sums_;
-  for (Score& mean : means) mean.value /= batches_;
+  for (Score& mean : means) mean.value /= weight_sum_;
   return means;
 }
 

@@ -22,15 +22,15 @@ std::vector<Score> scores_of(const Net& net);
 // Averages a net's outputs and loss over batches.
 class MeanScores {
  public:
-  // Runs one batch and returns its own scores.
-  std::vector<Score> add_batch(Net& net);
+  // Runs one batch and returns its own scores. A smaller batch has a weight below 1.
+  std::vector<Score> add_batch(Net& net, double weight = 1);
   std::vector<Score> scores() const;
-  double loss() const { return loss_sum_ / batches_; }
+  double loss() const { return loss_sum_ / weight_sum_; }
 
  private:
   std::vector<Score> sums_;
   double loss_sum_ = 0;
-  int batches_ = 0;
+  double weight_sum_ = 0;
 };
 
 }  // namespace caffeine

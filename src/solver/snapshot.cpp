@@ -158,7 +158,9 @@ void Snapshots::require_writable() const {
   for (const auto& blob : trainer_.history())
     history_bytes += blob->count() * size_of(blob->type());
   bytes = std::max(bytes, history_bytes);
-  require(bytes < INT32_MAX, "a snapshot would take {}, but a binary proto file holds under 2 GiB",
+  require(bytes < INT32_MAX,
+          "a snapshot would take {}, but a binary proto file holds under 2 GiB; use "
+          "snapshot_format: HDF5",
           describe_bytes(bytes));
 }
 

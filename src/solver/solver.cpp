@@ -7,10 +7,11 @@
 
 #include "core/random.hpp"
 #include "core/require.hpp"
+#include "net/net_impl.hpp"
 #include "solver/preflight.hpp"
-#include "solver/scores.hpp"
 #include "solver/snapshot.hpp"
 #include "solver/solver_nets.hpp"
+#include "solver/tester.hpp"
 #include "solver/trainer.hpp"
 
 namespace caffeine {
@@ -88,7 +89,7 @@ class Solver::Impl {
  private:
   void build_nets(const std::string& file) {
     NetDefinition train = at(place_, [&] { return train_net_of(param, file); });
-    const auto tests = at(place_, [&] { return test_nets_of(param, file); });
+    test_definitions_ = at(place_, [&] { return test_nets_of(param, file); });
     caffe::NetState& state = *train.param.mutable_state();
     if (options_.level) state.set_level(*options_.level);
     for (const std::string& stage : options_.stages) state.add_stage(stage);
@@ -104,9 +105,9 @@ class Solver::Impl {
 
     net_options.forward_only = true;
     if (net_options.keep) net_options.keep->clear();
-    for (size_t i = 0; i < tests.size(); ++i) {
+    for (size_t i = 0; i < test_definitions_.size(); ++i) {
       net_options.execution.seed = derive_seed(*net->execution().seed, kFirstTestSeed + i);
-      test_nets.push_back(std::make_shared<Net>(tests[i], net_options));
+      test_nets.push_back(std::make_shared<Net>(test_definitions_[i], net_options));
       unshared_.push_back(test_nets.back()->ShareTrainedLayersWith(*net).missing);
     }
   }
@@ -140,8 +141,21 @@ class Solver::Impl {
     if (will_snapshot || param.snapshot() > 0) at(place_, [&] { snapshots_->require_writable(); });
     if (checked_) return;
     check_trainable(*net);
+    make_testers();
     checked_ = true;
     displayed_at_ = reported_at_ = Clock::now();
+  }
+
+  void make_testers() {
+    testers_.clear();
+    for (int i = 0; i < std::ssize(test_nets); ++i) {
+      Net& test = *test_nets[i];
+      if (param.test_each_record_once()) {
+        testers_.emplace_back(test, test_definitions_[i], test.impl().model.options);
+      } else {
+        testers_.emplace_back(test, param.test_iter(i), "test_each_record_once: true");
+      }
+    }
   }
 
   void run_until(int end) {
@@ -196,17 +210,17 @@ class Solver::Impl {
     if (!before_tests_) before_tests_ = test_progress();
     for (int i = 0; i < std::ssize(test_nets); ++i) {
       LOG(INFO) << "Iteration " << iteration << ", Testing net (#" << i << ")";
-      MeanScores means;
-      for (int batch = 0; batch < param.test_iter(i); ++batch) {
+      Tester& tester = testers_[i];
+      for (int64_t batch = 0; batch < tester.batches(); ++batch) {
         serve_request();
         if (stopping_) {
           LOG(INFO) << "Test interrupted.";
           return;
         }
-        means.add_batch(*test_nets[i]);
+        tester.run_batch(batch);
       }
-      LOG_IF(INFO, param.test_compute_loss()) << "Test loss: " << means.loss();
-      log_scores("Test", means.scores());
+      LOG_IF(INFO, param.test_compute_loss()) << "Test loss: " << tester.means().loss();
+      log_scores("Test", tester.means().scores());
     }
   }
 
@@ -258,6 +272,8 @@ class Solver::Impl {
   std::string place_;  // for messages
   std::optional<Trainer> trainer_;
   std::optional<Snapshots> snapshots_;
+  std::vector<NetDefinition> test_definitions_;
+  std::vector<Tester> testers_;
   std::vector<std::vector<std::string>>
       unshared_;  // each test net's layers with weights of their own
   // A resumed run repeats its iteration's tests, so a snapshot holds the test nets as before them.

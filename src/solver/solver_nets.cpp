@@ -1,5 +1,6 @@
 #include "solver/solver_nets.hpp"
 
+#include <algorithm>
 #include <sstream>
 
 #include "core/require.hpp"
@@ -34,7 +35,10 @@ NetDefinition train_net_of(const SolverParameter& solver, const std::string& fil
 
 std::vector<NetDefinition> test_nets_of(const SolverParameter& solver, const std::string& file) {
   const int own = solver.test_net_param_size() + solver.test_net_size();
-  const int count = solver.test_iter_size();
+  // test_each_record_once needs no test_iter but to ask for several nets from one definition.
+  const bool implied = solver.test_each_record_once() && solver.test_iter().empty();
+  const int count =
+      implied ? std::max({own, solver.test_state_size(), 1}) : solver.test_iter_size();
   const bool has_shared = solver.has_net() || solver.has_net_param();
   require(has_shared ? count >= own : count == own,
           "test_iter is given {} times for {} test nets; expected one for each", count, own);
@@ -42,7 +46,7 @@ std::vector<NetDefinition> test_nets_of(const SolverParameter& solver, const std
           "test_state is given {} times for {} test nets; expected none, or one for each",
           solver.test_state_size(), count);
   require(count == 0 || solver.test_interval() > 0,
-          "test_interval is {}; with a test_iter, expected at least 1", solver.test_interval());
+          "test_interval is {}; with a test net, expected at least 1", solver.test_interval());
   for (const int batches : solver.test_iter()) {
     require(batches > 0, "test_iter is {}; expected at least 1", batches);
   }

@@ -7,6 +7,7 @@
 #include "core/require.hpp"
 #include "solver/preflight.hpp"
 #include "solver/solver_nets.hpp"
+#include "solver/tester.hpp"
 
 DEFINE_string(model, "", "the net's prototxt");
 DEFINE_string(weights, "", "train, test: a comma list of .caffemodel files; later ones win");
@@ -18,38 +19,6 @@ DEFINE_int32(batch, 0, "test, time, inspect: the batch size, in place of the net
 DEFINE_bool(update, false, "time, inspect: the whole training step, with an SGD update");
 
 namespace caffeine::tools {
-namespace {
-
-// Inputs whose first axis differs from the first input's, such as a table, are no batches.
-void set_batch(NetParameter& net, int batch) {
-  std::optional<int64_t> old_batch;
-  bool changed = false;
-  const auto set_shapes = [&](auto& shapes) {
-    for (caffe::BlobShape& shape : shapes) {
-      if (shape.dim().empty()) continue;
-      if (!old_batch) old_batch = shape.dim(0);
-      if (shape.dim(0) == *old_batch) shape.set_dim(0, batch);
-      changed = true;
-    }
-  };
-  const auto set_size = [&](auto* source) {
-    source->set_batch_size(batch);
-    changed = true;
-  };
-  for (LayerParameter& layer : *net.mutable_layer()) {
-    if (layer.has_input_param()) set_shapes(*layer.mutable_input_param()->mutable_shape());
-    if (layer.has_dummy_data_param())
-      set_shapes(*layer.mutable_dummy_data_param()->mutable_shape());
-    if (layer.has_data_param()) set_size(layer.mutable_data_param());
-    if (layer.has_image_data_param()) set_size(layer.mutable_image_data_param());
-    if (layer.has_hdf5_data_param()) set_size(layer.mutable_hdf5_data_param());
-    if (layer.has_memory_data_param()) set_size(layer.mutable_memory_data_param());
-    if (layer.has_window_data_param()) set_size(layer.mutable_window_data_param());
-  }
-  require(changed, "--batch: {} has no input shape or batch_size to change", FLAGS_model);
-}
-
-}  // namespace
 
 Phase phase_from_flags() {
   Phase phase;
@@ -73,7 +42,8 @@ NetDefinition model_from_flags(Phase phase) {
   for (const std::string& stage : split_list(FLAGS_stage)) state.add_stage(stage);
   if (given("batch")) {
     require(FLAGS_batch > 0, "--batch is {}; expected at least 1", FLAGS_batch);
-    set_batch(model.param, FLAGS_batch);
+    require(set_batch(model.param, FLAGS_batch),
+            "--batch: {} has no input shape or batch_size to change", FLAGS_model);
   }
   return model;
 }

@@ -56,21 +56,27 @@ NetDefinition without_losses(const NetDefinition& model) {
   return kept;
 }
 
+void fill_input(Net& net, int index) {
+  Blob& input = *net.blobs()[index];
+  input.data().write(Device::cpu());  // fails with the bytes that it needs, unlike a vector
+  const uint64_t seed = derive_seed(~*net.execution().seed, index);
+  const std::optional<int64_t> classes = net.label_classes(net.blob_names()[index]);
+  if (!classes) {
+    FillerParameter normal;
+    normal.set_type("gaussian");
+    return Fill(normal, input, seed);
+  }
+  std::mt19937_64 random(seed);
+  std::vector<double> labels(input.count());
+  for (double& label : labels) label = static_cast<double>(random() % *classes);
+  input.set_data_values(labels);
+}
+
 void fill_inputs(Net& net) {
-  FillerParameter normal;
-  normal.set_type("gaussian");
   for (const int index : net.input_blob_indices()) {
-    Blob& input = *net.blobs()[index];
-    const uint64_t seed = derive_seed(~*net.execution().seed, index);
-    const std::optional<int64_t> classes = net.label_classes(net.blob_names()[index]);
-    if (!classes) {
-      Fill(normal, input, seed);
-      continue;
-    }
-    std::mt19937_64 random(seed);
-    std::vector<double> labels(input.count());
-    for (double& label : labels) label = static_cast<double>(random() % *classes);
-    input.set_data_values(labels);
+    at(fmt::format("input \"{}\", of {}", net.blob_names()[index],
+                   to_string(net.blobs()[index]->shape())),
+       [&] { fill_input(net, index); });
   }
 }
 

@@ -79,6 +79,20 @@ void Plan::run(Stage first, Stage last) {
 void Plan::explain(const OutOfMemory& error) const {
   const graph::Value& largest = *std::ranges::max_element(
       graph_.values, {}, [](const graph::Value& v) { return element_count(v.shape); });
+  const Model::Entry* owner = nullptr;
+  const Blob* weights = nullptr;
+  for (const Model::Entry& entry : model_.entries) {
+    for (const auto& blob : entry.param_blobs) {
+      if (blob->count() <= (weights != nullptr ? weights->count() : element_count(largest.shape)))
+        continue;
+      std::tie(owner, weights) = std::pair(&entry, blob.get());
+    }
+  }
+  if (weights != nullptr) {
+    throw OutOfMemory(fmt::format("{}; the largest blob is a parameter of {}, in {}", error.what(),
+                                  to_string(weights->shape()), owner->location),
+                      error.needed_bytes(), error.available_bytes());
+  }
   std::string message = fmt::format("{}; the largest blob is \"{}\", of {}", error.what(),
                                     largest.name, to_string(largest.shape));
   // Nearly all of a plan's memory is in proportion to the batch; a tenth is left for the rest.

@@ -22,7 +22,6 @@ struct Operands {
   // Likewise one row of sums, from make_sums().
   Tensor output_sums;
   Tensor input_sums;
-  bool signs_wanted = false;  // of output 0
   // Input 0 comes out of a ReLU, and only the gradient before that ReLU matters.
   bool input_rectified = false;
 
@@ -59,9 +58,7 @@ class Op {
   // Likewise for plain sums.
   virtual bool wants_sums() const { return false; }
   virtual bool makes_sums() const { return false; }
-  // Whether input 0's gradient is written fastest through a mask, in place of a gate.
-  virtual bool wants_signs() const { return false; }
-  // Whether its outputs come out of a ReLU, and their finishing is just its gate or mask, and sums.
+  // Whether its outputs come out of a ReLU, and their finishing is just that gate and sums.
   virtual bool rectifies() const { return false; }
 
   virtual void forward(Lowering& lowering, Operands& operands) = 0;

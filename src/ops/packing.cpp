@@ -28,6 +28,13 @@ Packing Packing::channels_last(const Shape& weights, int64_t lanes, int block) {
   return packing;
 }
 
+Packing Packing::merged_groups(const Shape& weights, int64_t groups, int64_t merged) {
+  Packing packing = channels_last(weights, weights[1] * merged);
+  packing.group_filters_ = Divisor(weights[0] / groups);
+  packing.merged_ = Divisor(merged);
+  return packing;
+}
+
 Packing Packing::transposed(const Shape& weights, int64_t lanes) {
   require_indexable(weights);
   Packing packing;

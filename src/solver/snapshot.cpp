@@ -1,7 +1,6 @@
 #include "solver/snapshot.hpp"
 
 #include <glog/logging.h>
-#include <google/protobuf/unknown_field_set.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -53,28 +52,15 @@ void add_progress(SolverState& state, const NetProgress& progress) {
   saved.mutable_records_read()->Add(progress.records_read.begin(), progress.records_read.end());
 }
 
-// The training net's recurrent states are BlobProtos under this number of its NetProgressState.
-constexpr int kCarriedField = 4;
-
 void add_carried(caffe::NetProgressState& saved, Net& net) {
-  for (const Blob* blob : net.impl().model.carried) {
-    BlobProto values;
-    blob->ToProto(&values);
-    saved.mutable_unknown_fields()->AddLengthDelimited(kCarriedField, values.SerializeAsString());
-  }
+  for (const Blob* blob : net.impl().model.carried) blob->ToProto(saved.add_carried());
 }
 
 void restore_carried(const caffe::NetProgressState& saved, Net& net) {
   const Blobs& carried = net.impl().model.carried;
-  const auto& fields = saved.unknown_fields();
   for (int i = 0; i < std::ssize(carried); ++i) {
-    BlobProto values;
-    const bool fits =
-        i < fields.field_count() &&
-        fields.field(i).type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED &&
-        values.ParseFromString(fields.field(i).length_delimited()) &&
-        carried[i]->ShapeEquals(values);
-    if (fits) carried[i]->FromProto(values, false);
+    const bool fits = i < saved.carried_size() && carried[i]->ShapeEquals(saved.carried(i));
+    if (fits) carried[i]->FromProto(saved.carried(i), false);
     LOG_IF(WARNING, !fits) << "Recurrent state " << i
                            << " was not saved in this shape, so is not restored";
   }

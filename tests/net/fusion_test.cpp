@@ -74,6 +74,12 @@ const std::vector<Fusion>& fusions() {
           Convolution b>c num_output: 16 kernel_size: 3 bias_term: false
           ReLU c>c 
           Pooling c>y pooling_param { kernel_size: 2 stride: 2 round_mode: FLOOR })"},
+      {"NarrowGroups", "convolution + bias + ReLU", R"(
+          Convolution x>a num_output: 96 kernel_size: 1 stride: 2 group: 4
+          ReLU a>a 
+          Convolution a>b num_output: 96 kernel_size: 3 group: 24
+          Deconvolution b>y num_output: 48 kernel_size: 2 group: 12)",
+       8, true},
       {"PoolRelu", "max pool + ReLU", R"(
           Convolution x>a num_output: 16 kernel_size: 3
           Pooling a>y pooling_param { kernel_size: 3 stride: 2 }

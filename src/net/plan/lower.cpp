@@ -160,8 +160,6 @@ class Lowerer {
     if (node.op->makes_sums() && any_reader(node.outputs[0], &ops::Op::wants_sums)) {
       operands.output_sums = ops::make_sums(program_, 1, operands.outputs[0].channels());
     }
-    operands.signs_wanted =
-        !node.outputs.empty() && any_reader(node.outputs[0], &ops::Op::wants_signs);
     node.op->forward(lowering_, operands);
     for (const int output : node.outputs) {
       const Blob* target = graph_.values[output].data_target;

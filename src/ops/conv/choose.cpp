@@ -126,7 +126,7 @@ Choice time_kernels(const ConvTask& task, const Target& target) {
   Choice best;
   std::optional<ConvTimer> timer;
   for (const ConvProvider& provider : conv_providers(target.device)) {
-    if (!provider.may_take(task)) continue;
+    if (!provider.may_take(task) || (provider.slow_to_build && !best.way.empty())) continue;
     std::vector<std::string> options = provider.options(task, target);
     options.resize(std::min(options.size(), kMostOptionsTimed));
     for (const std::string& option : options) {

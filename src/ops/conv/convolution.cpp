@@ -11,11 +11,26 @@ namespace {
 // Above it, reordering the input is cheaper.
 constexpr int64_t kMostReorderedWeights = 1 << 20;
 constexpr int64_t kThinChannels = 4;
-// A smaller output is read as its own gate from the cache, and a mask might cost a launch.
-constexpr size_t kLeastBytesMasked = size_t{32} << 20;
 
 int64_t product(const Shape& shape, size_t first, size_t end) {
   return element_count(Shape(shape.begin() + first, shape.begin() + end));
+}
+
+// Tensor cores want wide groups, so narrow ones are joined, at the price of multiplying by zeros.
+// Depthwise convolutions have kernels of their own.
+int64_t groups_to_merge(const Shape& weights, int64_t groups, const Target& target) {
+  constexpr int64_t kWidest = 64;
+  const int64_t filters = weights[0] / groups;
+  const int64_t channels = weights[1];
+  const bool tensor_cores =
+      target.tuned && target.device.is_gpu() && target.precision != Precision::fp32;
+  if (!(tensor_cores || target.fuses_eagerly) || filters * channels == 1) return 1;
+  for (int64_t merged = kWidest / std::max(filters, channels); merged > 1; --merged) {
+    const bool whole_packs =
+        merged * filters % kChannelPack == 0 && merged * channels % kChannelPack == 0;
+    if (groups % merged == 0 && whole_packs) return merged;
+  }
+  return 1;
 }
 
 // Dense memory under other sizes, which must leave each value where it is.
@@ -106,7 +121,7 @@ Tensor ConvOp::arrange_input(Program& program, const Operands& operands) {
   return deep;
 }
 
-PackedWeights ConvOp::weights_form(const Operands& operands) const {
+PackedWeights ConvOp::weights_form(const Operands& operands, const Target& target) const {
   const Geometry& g = geometry_;
   const Tensor in = view(input_);
   const Tensor out = view(operands.outputs[0]);
@@ -129,6 +144,10 @@ PackedWeights ConvOp::weights_form(const Operands& operands) const {
   const int64_t filters = (swapped ? in : out).channels();
   const int64_t channels = g.groups == 1 ? (swapped ? out : in).channels() : stored[1];
   if (!in.channels_last()) return form(filters, channels, g.kernel, {});
+  if (const int64_t merged = groups_to_merge(stored, g.groups, target); merged > 1) {
+    return form(filters, channels * merged, g.kernel,
+                Packing::merged_groups(stored, g.groups, merged));
+  }
   const int64_t block = arrangement_ == Input::space_to_depth ? g.stride[0] : 1;
   return form(filters, channels, {ceil_div(g.kernel[0], block), ceil_div(g.kernel[1], block)},
               Packing::channels_last(stored, channels, static_cast<int>(block)));
@@ -138,7 +157,7 @@ void ConvOp::load_parameters(Lowering& lowering, const Operands& operands) {
   Program& program = lowering.program();
   const std::span<const Parameter> params = operands.params;
   const Tensor out = view(operands.outputs[0]);
-  weights_ = weights_form(operands);
+  weights_ = weights_form(operands, program.target());
   const Tensor bias = program.temporary({out.channels()}, {out.type});
   if (folded.empty()) {
     weights_.tensor = lowering.working_copy(params[0], weights_);
@@ -182,18 +201,12 @@ void ConvOp::forward(Lowering& lowering, Operands& operands) {
   const Tensor& y = operands.outputs[0];
   input_ = arrange_input(lowering.program(), operands);
   load_parameters(lowering, operands);
-  const Target& target = lowering.program().target();
-  const bool large =
-      target.fuses_eagerly || (target.device.is_gpu() && y.bytes() >= kLeastBytesMasked);
-  if (relu && operands.has_backward && operands.signs_wanted && large)
-    signs_ = make_mask(lowering.program(), y);
   ConvTask work = task(ConvPass::forward, input_, y, weights_.tensor);
   work.sink = view(Sink{.tensor = y,
                         .bias = bias_,
                         .addend = adds ? operands.inputs[1] : Tensor{},
                         .relu = relu,
                         .moments = operands.output_moments,
-                        .signs = signs_,
                         .pooled = pooled,
                         .choices = choices});
   add_convolution(lowering.program(), work);
@@ -204,8 +217,8 @@ bool ConvOp::wants_bias_gradient(const Operands& operands) const {
 }
 
 Sink ConvOp::finishing(Lowering& lowering, const Operands& operands, int /*output*/) {
-  Sink sink{.mask = signs_};
-  if (relu && !signs_) sink.gate = operands.outputs[0];
+  Sink sink;
+  if (relu) sink.gate = operands.outputs[0];
   if (fusable() && wants_bias_gradient(operands)) {
     sink.sums = make_sums(lowering.program(), 1, geometry_.outputs);
   }
@@ -241,7 +254,7 @@ void ConvOp::backward(Lowering& lowering, Operands& operands) {
 
   const OffCriticalPath scope(program);
   if (operands.params[0].wants_gradient) {
-    operands.params[0].gradient = weights_form(operands);
+    operands.params[0].gradient = weights_form(operands, program.target());
     add_convolution(program,
                     task(ConvPass::weights, input_, dy, operands.params[0].gradient.tensor));
   }

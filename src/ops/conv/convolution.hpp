@@ -43,7 +43,6 @@ class ConvOp : public Op {
   std::string name() const override;
   Style style() const override;
   bool makes_moments() const override { return fusable(); }
-  bool wants_signs() const override { return true; }
   bool rectifies() const override { return relu; }
   void forward(Lowering& lowering, Operands& operands) override;
   Sink finishing(Lowering& lowering, const Operands& operands, int output) override;
@@ -64,7 +63,7 @@ class ConvOp : public Op {
   Sink view(const Sink& sink) const;
   Input arrangement(const Operands& operands, const Target& target) const;
   Tensor arrange_input(Program& program, const Operands& operands);
-  PackedWeights weights_form(const Operands& operands) const;
+  PackedWeights weights_form(const Operands& operands, const Target& target) const;
   void load_parameters(Lowering& lowering, const Operands& operands);
   ConvTask task(ConvPass pass, const Tensor& input, const Tensor& output,
                 const Tensor& weights) const;
@@ -76,7 +75,6 @@ class ConvOp : public Op {
   Tensor input_;  // as the kernels read it
   PackedWeights weights_;
   Tensor bias_;
-  Tensor signs_;
 };
 
 }  // namespace caffeine::ops

@@ -21,7 +21,6 @@ void PooledConvOp::forward(Lowering& lowering, Operands& operands) {
   inner_ = operands;
   inner_.outputs = {program.temporary(
       {y.items(), y.channels(), pool_.rows_.extent, pool_.cols_.extent}, y.format())};
-  inner_.signs_wanted = false;
   convolution_.forward(lowering, inner_);
 }
 

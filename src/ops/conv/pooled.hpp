@@ -15,7 +15,6 @@ class PooledConvOp : public Op {
       : convolution_(std::move(convolution)), pool_(std::move(pool)) {}
   std::string name() const override { return convolution_.name() + " + max pool"; }
   Style style() const override { return Style::convolution; }
-  bool wants_signs() const override { return convolution_.wants_signs(); }
   void forward(Lowering& lowering, Operands& operands) override;
   void backward(Lowering& lowering, Operands& operands) override;
 

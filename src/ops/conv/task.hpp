@@ -66,6 +66,8 @@ struct ConvProvider {
   bool writes_signs = false;
   bool writes_wide_weights = false;
   bool pools = false;
+  // It is timed only if no provider of a higher rank can do the task.
+  bool slow_to_build = false;
 
   bool may_take(const ConvTask& task) const {
     return (writes_signs || !task.sink.signs) && (pools || !task.sink.pooled) &&

@@ -94,15 +94,19 @@ std::optional<cudnn::Graph> graph_of(const ConvTask& task, const Target& target)
   return graph;
 }
 
+template <bool kPrecompiled>
 std::vector<std::string> options(const ConvTask& task, const Target& target) {
   const Sink& sink = task.sink;
   if (sink.gate || sink.mask || sink.sums || sink.moments) return {};
+  // Compiling an engine takes about half a second at every start, and gains only on narrow groups.
+  if (!kPrecompiled && (!sink.plain() || task.w.channels() >= kChannelPack)) return {};
   if (!sink.plain() && (task.pass != ConvPass::forward || !sink.bias)) return {};
   if (sink.addend && sink.addend.pitch != sink.tensor.pitch) return {};
   // cuBLASLt's own job.
   if (task.pointwise() && task.x.positions() == 1) return {};
   const auto graph = graph_of(task, target);
-  return graph ? graph->engines(kMostOptions) : std::vector<std::string>{};
+  return graph ? graph->engines(kPrecompiled ? kMostOptions : 2, kPrecompiled)
+               : std::vector<std::string>{};
 }
 
 void emit(Program& program, const ConvTask& task, const std::string& option) {
@@ -118,7 +122,12 @@ void emit(Program& program, const ConvTask& task, const std::string& option) {
        task.flops()});
 }
 
-const bool registered = register_provider(Device::gpu(), {"cudnn", options, emit, 10});
+const bool registered = register_provider(Device::gpu(), {"cudnn", options<true>, emit, 10}) &&
+                        register_provider(Device::gpu(), {.name = "cudnn-compiled",
+                                                          .options = options<false>,
+                                                          .emit = emit,
+                                                          .rank = 11,
+                                                          .slow_to_build = true});
 
 }  // namespace
 }  // namespace caffeine::ops

@@ -123,11 +123,11 @@ bool Graph::finalize() {
       .try_finalize();
 }
 
-bool Graph::acceptable(const Descriptor& engine) const {
+bool Graph::acceptable(const Descriptor& engine, bool precompiled) const {
   const auto behaviours = engine.get<cudnnBackendBehaviorNote_t>(
       CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  // Compiling one takes about half a second, at every start.
-  if (std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) return false;
+  if (precompiled != (std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0))
+    return false;
   const auto notes = engine.get<cudnnBackendNumericalNote_t>(
       CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
@@ -155,7 +155,7 @@ std::optional<Plan> Graph::try_plan(const Descriptor& configuration) const {
   return Plan{plan, workspace};
 }
 
-std::vector<std::string> Graph::engines(size_t most) const {
+std::vector<std::string> Graph::engines(size_t most, bool precompiled) const {
   std::vector<std::string> names;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -167,7 +167,7 @@ std::vector<std::string> Graph::engines(size_t most) const {
       const Descriptor engine =
           configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
               .at(0);
-      if (!acceptable(engine) || !try_plan(configuration)) continue;
+      if (!acceptable(engine, precompiled) || !try_plan(configuration)) continue;
       const std::string name = name_of(configuration, engine);
       if (std::ranges::count(names, name) == 0) names.push_back(name);
       if (names.size() == most) break;

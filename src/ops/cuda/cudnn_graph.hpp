@@ -71,14 +71,14 @@ class Graph {
   // False if cuDNN does not know the pattern.
   bool finalize();
 
-  // The first precompiled engines that cuDNN suggests, are as exact as the target asks, and build.
-  // Each is named by its number and the settings of its knobs.
-  std::vector<std::string> engines(size_t most) const;
+  // The first engines, precompiled or not, that cuDNN suggests, are as exact as the target asks,
+  // and build. Each is named by its number and the settings of its knobs.
+  std::vector<std::string> engines(size_t most, bool precompiled) const;
   Plan plan(const std::string& engine) const;
   void execute(const Plan& plan, const Stream& stream, const Tensor& workspace) const;
 
  private:
-  bool acceptable(const Descriptor& engine) const;
+  bool acceptable(const Descriptor& engine, bool precompiled) const;
   std::optional<Plan> try_plan(const Descriptor& configuration) const;
 
   Target target_;

@@ -26,19 +26,22 @@ void sweep(F /*form*/, Backend on, const Sink& sink, const Body& body) {
   sweep<F::lanes>(on, Extent::of(sink.tensor), Totals<typename F::R, 2>::of(sink.sums), body);
 }
 
-// Calls use(pixel, fetch(pixel)) for each pixel. A GPU fetches one pixel ahead, which its compiler
-// cannot do by itself since the stores might overlap the loads.
-template <class Fetch, class Use>
+// Calls use(pixel, fetch(pixel)) for each pixel. A GPU fetches kAhead pixels ahead, which its
+// compiler cannot do by itself since the stores might overlap the loads.
+template <int kAhead = 2, class Fetch, class Use>
 CAFFEINE_HD void pipeline(Pixels pixels, Fetch fetch, Use use) {
 #ifdef __CUDA_ARCH__
-  auto next = pixels.begin();
-  auto ahead = fetch(*next);
-  while (next != pixels.end()) {
-    const int pixel = *next;
-    const auto loaded = ahead;
-    ++next;
-    if (next != pixels.end()) ahead = fetch(*next);
-    use(pixel, loaded);
+  decltype(fetch(0)) waiting[kAhead];
+  auto ahead = pixels.begin();
+  CAFFEINE_UNROLL(kAhead)
+  for (int slot = 0; slot < kAhead; ++slot, ++ahead) waiting[slot] = fetch(*ahead);
+  for (auto now = pixels.begin(); now != pixels.end();) {
+    CAFFEINE_UNROLL(kAhead)
+    for (int slot = 0; slot < kAhead; ++slot, ++ahead, ++now) {
+      const auto loaded = waiting[slot];
+      waiting[slot] = fetch(*ahead);  // past the end, the last pixel again
+      if (now != pixels.end()) use(*now, loaded);
+    }
   }
 #else
   for (const int pixel : pixels) use(pixel, fetch(pixel));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "ops/kernels/views.hpp"
 
 // Finding and using a window's first maximum. On a GPU, 16-bit values are compared two at a time
@@ -25,7 +27,7 @@ class Best {
   CAFFEINE_HD void offer(const Pack<T, V>& pack, int cell) {
     const auto offered = widen(pack);
     for (int i = 0; i < V; ++i) {
-      const bool wins = (offered[i] > values_[i]) | (offered[i] != offered[i]);
+      const bool wins = (offered[i] > values_[i]) | std::isnan(offered[i]);
       values_[i] = wins ? offered[i] : values_[i];
       cells_[i] = wins ? cell : cells_[i];
     }

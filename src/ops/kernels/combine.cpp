@@ -1,5 +1,7 @@
 #include "ops/kernels/combine.hpp"
 
+#include <cmath>
+
 #include "core/random.hpp"
 #include "ops/kernels/backend.hpp"
 #include "ops/state.hpp"
@@ -24,7 +26,8 @@ void run(F form, Backend on, const Combine& k) {
       const auto b = second.load(pixel, c);
       if (kind == Kind::weighted_sum) return a * a_weight + b * b_weight;
       if (kind == Kind::product) return a * b;
-      if (kind == Kind::maximum) return map([](R p, R q) { return p > q || p != p ? p : q; }, a, b);
+      if (kind == Kind::maximum)
+        return map([](R p, R q) { return p > q || std::isnan(p) ? p : q; }, a, b);
       const bool tie_wins = kind == Kind::third_if_not_less;
       return map([&](R p, R q, R v) { return p > q || (tie_wins && p == q) ? v : 0; }, a, b,
                  third.load(pixel, c));

@@ -46,14 +46,15 @@ void run(F /*form*/, Backend on, const Normalize& k) {
     const auto channel = map.at(c);
     if (saved && pixels.leads) channel.save(saved, c);
     const auto fetch = [&](int pixel) { return fetch_pair(x, addend, pixel, c); };
-    pipeline(pixels, fetch, [&](int pixel, const auto& loaded) {
-      auto values = (widen(loaded[0]) - channel.mean) * channel.scale + channel.shift;
-      if (addend) values = values + widen(loaded[1]);
-      if (relu) values = rectify(values);
-      y.store(pixel, c, values);
-      sums[0] = sums[0] + values;
-      if (mask != nullptr) mask[int64_t{pixel} * packs + c / V] = signs_of(values);
-    });
+    pipeline<sizeof(typename F::Type) == 2 ? 4 : 2>(
+        pixels, fetch, [&](int pixel, const auto& loaded) {
+          auto values = (widen(loaded[0]) - channel.mean) * channel.scale + channel.shift;
+          if (addend) values = values + widen(loaded[1]);
+          if (relu) values = rectify(values);
+          y.store(pixel, c, values);
+          sums[0] = sums[0] + values;
+          if (mask != nullptr) mask[int64_t{pixel} * packs + c / V] = signs_of(values);
+        });
     return sums;
   });
 }
@@ -100,9 +101,10 @@ void run(F form, Backend on, const NormalizeBackward& k) {
           return std::pair(map.fetch(pixel, c),
                            addend ? addend.pack(pixel, c) : Pack<typename F::Type, F::lanes>{});
         };
-        pipeline(pixels, fetch, [&](int pixel, const auto& loaded) {
-          dx.store(pixel, c, map.apply(channel, loaded.first) + widen(loaded.second));
-        });
+        pipeline<sizeof(typename F::Type) == 2 ? 2 : 1>(
+            pixels, fetch, [&](int pixel, const auto& loaded) {
+              dx.store(pixel, c, map.apply(channel, loaded.first) + widen(loaded.second));
+            });
       });
 }
 

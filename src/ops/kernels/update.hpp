@@ -33,7 +33,7 @@ struct Learnable {
   float lr_mult = 1;
   float decay_mult = 1;
 };
-inline constexpr int kMostLearnablesALaunch = 16;
+inline constexpr int kMostLearnablesALaunch = 16;  // a kernel's arguments are kept to 4 KiB
 
 // Adds a pass's loss to the clock.
 struct AddLoss {

@@ -188,7 +188,7 @@ struct Totals {
   }
   static Totals of(const Tensor& sums) {
     Totals totals;
-    for (int row = 0; row < K && row < 2; ++row) totals.set(row, sums, row);
+    for (int row = 0; row < std::min(K, 2); ++row) totals.set(row, sums, row);
     return totals;
   }
   CAFFEINE_HD bool wanted() const {

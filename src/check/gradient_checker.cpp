@@ -9,6 +9,7 @@
 #include <set>
 
 #include "core/require.hpp"
+#include "layers/recurrent.hpp"
 
 namespace caffeine {
 namespace {
@@ -47,6 +48,10 @@ class Probe {
     for (int i = 0; i < std::ssize(layer.blobs()); ++i) {
       Blob* blob = layer.blobs()[i].get();
       if (!layer.learns(i)) overwritten_.emplace_back(blob, blob->data_values());
+    }
+    if (auto* recurrent = dynamic_cast<RecurrentLayer*>(&layer)) {
+      layer.Reshape(bottom, top);
+      for (Blob* blob : recurrent->carried()) overwritten_.emplace_back(blob, blob->data_values());
     }
     layer.Forward(bottom, top);
     reset();

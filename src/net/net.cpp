@@ -31,9 +31,9 @@ Net::Impl::Impl(const NetDefinition& definition, const NetOptions& options)
               std::make_shared<Arena>(options.execution.device),
               ops::OnDevice<ops::RandomState>({model.options.execution.seed.value_or(0)})} {}
 
-Plan& Net::Impl::plan() {
+PlanReport Net::Impl::report(int repeats) {
   forwarded = nullptr;
-  return plans.current();
+  return plans.report(repeats);
 }
 
 void Net::Impl::run(Stage first, Stage last) {
@@ -175,8 +175,8 @@ std::shared_ptr<Blob> Net::blob_by_name(const std::string& name) const {
   return blobs()[impl_->model.name_index.at(name)];
 }
 
-PlanReport Net::DescribePlan() { return impl_->plan().report(0); }
-PlanReport Net::Profile(int repeats) { return impl_->plan().report(repeats); }
+PlanReport Net::DescribePlan() { return impl_->report(0); }
+PlanReport Net::Profile(int repeats) { return impl_->report(repeats); }
 
 const std::string& Net::name() const { return impl_->model.name; }
 Phase Net::phase() const { return impl_->model.phase; }

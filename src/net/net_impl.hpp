@@ -8,9 +8,8 @@ namespace caffeine {
 struct Net::Impl {
   Impl(const NetDefinition& definition, const NetOptions& options);
 
-  // The plan for the current shapes.
-  Plan& plan();
-  // Runs stages of it, and throws if it met a bad label.
+  PlanReport report(int repeats);
+  // Runs stages of the plan for the current shapes, and throws if it met a bad label.
   void run(Stage first, Stage last);
   // The message for a failed status.
   std::string describe(const ops::Status& failed) const;

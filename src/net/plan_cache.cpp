@@ -59,6 +59,14 @@ Plan& PlanCache::current() {
   return plans_.emplace_front(model_, setting_, status_, update_);
 }
 
+PlanReport PlanCache::report(int repeats) {
+  if (repeats > 0 && !model_.filters.empty()) {  // times one batch, which the plan is known to fit
+    run([](Plan& plan) { plan.run(Stage::forward, Stage::forward); });
+    model_.layers_done = model_.filters.back();
+  }
+  return current().report(repeats);
+}
+
 Plan& PlanCache::run(const std::function<void(Plan&)>& pass) {
   Plan* plan = &current();
   if (model_.filters.empty()) {

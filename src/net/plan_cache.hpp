@@ -19,6 +19,8 @@ class PlanCache {
   // Gives `pass` the current plan to run from its start. If a Filter finds that the plan is for
   // another number of items, the pass so far is undone and repeated with one that fits.
   Plan& run(const std::function<void(Plan&)>& pass);
+  // As Plan::report, for the current plan.
+  PlanReport report(int repeats);
   void clear() { plans_.clear(); }
 
  private:

@@ -49,6 +49,25 @@ std::vector<bool> hidden_layers(const Net& net) {
   return hidden;
 }
 
+// As in Caffe, so an encoder that reaches its decoder only this way never learns.
+void warn_of_exposed_states(const Net& net) {
+  std::set<std::string> learned;
+  for (int i = 0; i < std::ssize(net.layers()); ++i) {
+    const Layer& layer = *net.layers()[i];
+    const LayerParameter& param = layer.layer_param();
+    bool learns = !layer.blobs().empty();
+    for (int bottom = 0; bottom < param.bottom_size(); ++bottom) {
+      if (!learned.contains(param.bottom(bottom))) continue;
+      learns = true;
+      LOG_IF(WARNING, param.recurrent_param().expose_hidden() && bottom >= 2 &&
+                          !layer.AllowForceBackward(bottom))
+          << net.layer_location(i) << ": the state \"" << param.bottom(bottom)
+          << "\" depends on parameters, but no gradient passes through an exposed state";
+    }
+    if (learns) learned.insert(param.top().begin(), param.top().end());
+  }
+}
+
 }  // namespace
 
 std::string describe(const Execution& execution) {
@@ -106,6 +125,7 @@ void warn_of_lone_values(const Net& net) {
 
 void check_trainable(const Net& net) {
   warn_of_lone_values(net);
+  warn_of_exposed_states(net);
   const std::vector<bool> hidden = hidden_layers(net);
   for (int i = 0; i < std::ssize(hidden); ++i) {
     const Layer& layer = *net.layers()[i];

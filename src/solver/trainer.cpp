@@ -130,7 +130,7 @@ void Trainer::restore(const Progress& progress) {
 
 const std::vector<std::shared_ptr<Blob>>& Trainer::history() const { return impl_->rule.history; }
 
-PlanReport Trainer::describe_plan() { return impl_->ready_plans().current().report(0); }
-PlanReport Trainer::profile(int repeats) { return impl_->ready_plans().current().report(repeats); }
+PlanReport Trainer::describe_plan() { return impl_->ready_plans().report(0); }
+PlanReport Trainer::profile(int repeats) { return impl_->ready_plans().report(repeats); }
 
 }  // namespace caffeine

@@ -32,7 +32,7 @@ INSTANTIATE_ON_EACH_DEVICE(Recurrent);
 TEST_P(Recurrent, GradientsWithAStaticInput) {
   for (const char* type : {"LSTM", "RNN"}) {
     const LoneLayer lone(recurrent(type), {{3, 2, 2, 2}, {3, 2}, {2, 3}}, 1, DType::f64);
-    lone.bottom[1]->set_data_values(Values{0, 0, 1, 0, 1, 0.5});
+    lone.bottom[1]->set_data_values(Values{1, 0, 1, 0, 1, 0.5});
     check(lone);
   }
 }

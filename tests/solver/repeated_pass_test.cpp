@@ -87,6 +87,15 @@ TEST_P(Filtering, OutALabelTrainsAsIgnoringItDoes) {
   }
 }
 
+TEST_P(Filtering, ANetWhoseBatchesSelectDifferentlyCanBeProfiled) {
+  project.edit_net(R"("SoftmaxWithLoss" bottom: "score" bottom: "label")",
+                   R"("Filter" bottom: "score" bottom: "label" loss_weight: 1)");
+  const auto net = make_net(project.read("net.prototxt"), fused(execution()));
+  EXPECT_FALSE(net->Profile(3).steps.empty());
+  net->Forward();
+  EXPECT_THAT(net->progress().records_read, Each(8));
+}
+
 using CarriedState = Filtering;
 INSTANTIATE_ON_EACH_DEVICE(CarriedState);
 

@@ -48,12 +48,17 @@ const std::map<std::string, Extra>& extras() {
       {"ImageData", {"", {"transform_param"}}},
       {"InfogainLoss", {"", {"loss_param"}}},
       {"LSTM",
-       {"Long short-term memory, with gates in the order i, f, o, g.", {"recurrent_param"}}},
+       {"Long short-term memory, with gates in the order i, f, o, g. Its state carries over to the "
+        "next pass, or with expose_hidden h and c are further bottoms and tops, through which no "
+        "gradient passes.",
+        {"recurrent_param"}}},
       {"LSTMUnit",
        {"One step of an LSTM: from the cell, the gates' inputs and the flags to the next cell and "
         "hidden state."}},
       {"MultinomialLogisticLoss", {"The mean of -log(p[label]), for probabilities p."}},
-      {"RNN", {"A recurrent layer with tanh.", {"recurrent_param"}}},
+      {"RNN",
+       {"A recurrent layer with tanh. Its state, h, is carried or exposed as an LSTM's.",
+        {"recurrent_param"}}},
       {"SigmoidCrossEntropyLoss",
        {"The cross-entropy of each logit's sigmoid against a target from 0 to 1.", {"loss_param"}}},
       {"Silence", {"Keeps its bottoms from being outputs of the net."}},

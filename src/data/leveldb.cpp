@@ -110,6 +110,7 @@ class LevelDbStore final : public Store {
   explicit LevelDbStore(const std::string& folder) {
     leveldb::Options options;
     options.create_if_missing = true;
+    options.compression = leveldb::kNoCompression;  // some builds of Caffe lack Snappy
     options.write_buffer_size = size_t{64} << 20;
     options.max_open_files = 100;
     leveldb::DB* opened = nullptr;

@@ -106,4 +106,11 @@ void write_file(const std::string& file, std::string_view contents) {
   output.finish();
 }
 
+void extend_file(const std::string& file, int64_t bytes) {
+  const Descriptor output(file, O_RDWR);
+  if (!output.is_open()) fail_system(file, "write", errno);
+  const int error = posix_fallocate(output.number(), lseek(output.number(), 0, SEEK_END), bytes);
+  if (error != 0) fail_system(file, "write", error);
+}
+
 }  // namespace caffeine::io

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,8 @@ class NewFile {
 };
 
 void write_file(const std::string& file, std::string_view contents);  // whole or not at all
+// Adds that many zeros, with their space on the disk.
+void extend_file(const std::string& file, int64_t bytes);
 
 // An unused name in the same folder, starting with a dot so that patterns such as * pass it over.
 std::string temporary_beside(const std::string& path);

@@ -37,18 +37,19 @@ class Hdf5OutputLayer : public Layer {
   }
 
   static void append(File& stored, const Blobs& bottom) {
+    std::vector<io::hdf5::Dataset> datasets;  // open until the flush, which reports their failures
     for (size_t i = 0; i < bottom.size(); ++i) {
       Shape shape = stored_shape(*bottom[i]);
       if (!stored.has(kDatasets[i])) {
         stored.add_growing_dataset(kDatasets[i], shape, bottom[i]->type());
       }
-      io::hdf5::Dataset dataset = stored.dataset(kDatasets[i]);
+      io::hdf5::Dataset& dataset = datasets.emplace_back(stored.dataset(kDatasets[i]));
       const int64_t rows = std::exchange(shape[0], dataset.shape().at(0));
       require(shape == dataset.shape(), "a batch of shape {} cannot be added to rows of {}",
               to_string(bottom[i]->shape()), to_string(dataset.shape()));
       dataset.append_rows(rows, bottom[i]->type(), bottom[i]->data().read(Device::cpu()));
-      stored.flush();
     }
+    stored.flush();
   }
 
   const std::string& file() const { return layer_param_.hdf5_output_param().file_name(); }
@@ -61,6 +62,12 @@ class Hdf5OutputLayer : public Layer {
 
   void Forward_cpu(const Blobs& bottom, const Blobs& /*top*/) override {
     if (started_) {
+      // A write that fails midway would ruin the earlier rows. HDF5 gives back what it leaves
+      // unused.
+      constexpr int64_t kIndexBytes = 1 << 16;
+      const int64_t values = bottom[0]->count() + bottom[1]->count();
+      io::extend_file(file(),
+                      2 * values * static_cast<int64_t>(size_of(bottom[0]->type())) + kIndexBytes);
       at(file(), [&] {
         File stored(file(), File::Mode::append);
         append(stored, bottom);

@@ -1,7 +1,9 @@
 #include "io/hdf5.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <numeric>
 #include <set>
 
@@ -80,7 +82,7 @@ TEST_P(Hdf5, DataLayerNamesWhatIsWrong) {
   EXPECT_ERROR(open(folder.read("empty.h5")), "expected a text file that lists");
 }
 
-TEST_P(Hdf5, OutputLayerKeepsEveryBatch) {
+TEST_P(Hdf5, OutputLayerKeepsEveryBatchEvenIfTheDiskFills) {
   const std::string output = folder.write("out.h5", "older");
   const auto net = net_of("layer {" + reader(table(0, 3), "batch_size: 2") +
                           "} layer { name: 'out' type: 'HDF5Output' bottom: 'x' bottom: 'y' "
@@ -88,6 +90,17 @@ TEST_P(Hdf5, OutputLayerKeepsEveryBatch) {
                           output + "' } }");
   EXPECT_EQ(folder.read("out.h5"), "older");
   for (int pass = 0; pass < 3; ++pass) net->Forward();
+  EXPECT_LT(std::filesystem::file_size(output), 20'000);
+
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit full{std::filesystem::file_size(output), usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &full);
+  EXPECT_ERROR(net->Forward(), "File too large");
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+
   const File file(output, File::Mode::read);
   EXPECT_EQ(file.dataset("data").shape(), (Shape{6, 2, 1, 1}));
   Values labels(6);

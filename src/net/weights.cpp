@@ -111,6 +111,7 @@ LoadReport Net::CopyTrainedLayersFrom(const std::string& file) {
 LoadReport Net::CopyTrainedLayersFrom(const std::vector<LayerWeights>& weights) {
   const Model& model = impl_->model;
   std::vector<Source> sources;
+  sources.reserve(weights.size());
   for (const LayerWeights& layer : weights) sources.push_back({layer.name, layer.blobs.size()});
   const Matching matching = match(model, sources);
   std::vector<std::pair<Blob*, Blob>> staged;

@@ -136,6 +136,24 @@ TEST_P(ImageLayers, ResizedCropsStayInsideTheImageAndTheirLimits) {
   EXPECT_GT(*areas.rbegin(), 0.85);
 }
 
+TEST_P(ImageLayers, AWarpedBatchReachesAConvolutionInItsFormat) {
+  store({datum(0, 3, 5, 6), datum(9, 3, 7, 4)});
+  const std::string text =
+      "layer { name: 'in' top: 'x' " +
+      data_layer("backend: LMDB batch_size: 3",
+                 "random_shift: 1 random_resized_crop: true crop_size: 6 mirror: true "
+                 "mean_value: [1, 2, 3]") +
+      R"(} layer { name: "conv" type: "Convolution" bottom: "x" top: "conv" convolution_param {
+             num_output: 8 kernel_size: 3 weight_filler { type: "xavier" } } })";
+  const Values want = next(*test::make_net(text, {{.plan = PlanKind::reference}}), 0);
+  const auto got = [&](Precision precision) {
+    return next(*test::make_net(text, test::fused({.device = GetParam(), .precision = precision})),
+                0);
+  };
+  EXPECT_LE(test::conformance_error(got(Precision::fp32), want), 1);
+  EXPECT_LT(test::relative_error(got(Precision::bf16), want), 0.01);
+}
+
 TEST_P(ImageLayers, ListsReadAsPeopleSaveThem) {
   const auto net = net_of(
       list_layer("\xEF\xBB\xBFgray.png 1 \r\n\r\n  caf\xC3\xA9 au lait.png\t 2.0\rgray.png  +4",

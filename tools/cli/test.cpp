@@ -5,7 +5,6 @@
 #include "common/program.hpp"
 #include "core/require.hpp"
 #include "solver/preflight.hpp"
-#include "solver/solver_nets.hpp"
 #include "solver/tester.hpp"
 
 DEFINE_bool(each_record_once, false, "test: score each record exactly once, not --iterations");
@@ -17,15 +16,11 @@ int test_command(const Arguments& /*arguments*/) {
           "--each_record_once decides the number of batches; leave out --iterations");
   const int iterations = iterations_from_flags();
   const NetDefinition model = model_from_flags(TEST);
-  const std::vector<std::string> weights = split_list(FLAGS_weights);
-  require(!weights.empty(), "--weights is missing; expected a .caffemodel to score");
   Net net(model, net_options_from_flags(TEST));
   LOG(INFO) << "Using " << describe(net.execution());
   log_shapes(net);
   warn_of_inputs(net);
-  const std::vector<std::string> missing = load_weights(net, weights);
-  require(missing.empty(), "{} has no weights for these layers of {}: {}", FLAGS_weights,
-          model.file, quoted_names(missing));
+  load_all_weights(net);
   warn_of_lone_values(net);
 
   Tester tester = FLAGS_each_record_once ? Tester(net, model, net_options_from_flags(TEST))

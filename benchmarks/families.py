@@ -21,9 +21,9 @@ class Writer:
         self.lines.append(f'layer {{ name: "{name}" type: "{kind}" {wiring} top: "{top or name}" {settings} }}')
         return top or name
 
-    def conv(self, x: str, outputs: int, kernel: int, stride: int = 1, bias: bool = True, up: bool = False) -> str:
+    def conv(self, x: str, outputs: int, kernel: int, stride: int = 1, bias: bool = True, up: bool = False, group: int = 1) -> str:
         fields = f"num_output: {outputs} kernel_size: {kernel} stride: {stride} pad: {(kernel - 1) // 2}"
-        fields += f' bias_term: {str(bias).lower()} weight_filler {{ type: "xavier" }}'
+        fields += f' group: {group} bias_term: {str(bias).lower()} weight_filler {{ type: "xavier" }}'
         return self.layer("Deconvolution" if up else "Convolution", [x], f"convolution_param {{ {fields} }}")
 
     def relu(self, x: str, kind: str = "ReLU") -> str:
@@ -110,6 +110,18 @@ def encoder_decoder() -> str:
     return net.finish(net.conv(x, 1, 1), "SigmoidCrossEntropyLoss")
 
 
+def grouped() -> str:
+    net = Writer("grouped", [61, 3, 224, 224], [61])
+    x = net.pool(net.norm_relu(net.conv("data", 64, 7, 2, bias=False)), "MAX", 3)
+    for stage, width in enumerate([128, 256, 512, 1024]):
+        x = net.norm_relu(net.conv(x, 2 * width, 1, 2 if stage > 0 else 1, bias=False))
+        for kernel, group in [(3, 32), (3, 32), (5, width)]:
+            y = net.norm_relu(net.conv(x, width, 1, bias=False))
+            y = net.norm_relu(net.conv(y, width, kernel, bias=False, group=group))
+            x = net.layer("Eltwise", [x, net.norm_relu(net.conv(y, 2 * width, 1, bias=False))])
+    return net.finish(net.product(net.global_pool(x), 1000))
+
+
 FAMILIES: dict[str, Callable[[], str]] = {
-    family.__name__: family for family in (fire, dense, preactivation, prelu_residual, encoder_decoder)
+    family.__name__: family for family in (fire, dense, preactivation, prelu_residual, encoder_decoder, grouped)
 }

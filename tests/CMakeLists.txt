@@ -6,6 +6,8 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC caffeine caffeine_internals GTest::gtest GTest::gmock)
 target_compile_definitions(test_support PUBLIC CAFFEINE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+set_source_files_properties(support/conv_reference.cpp support/conv_check.cpp support/host_tensor.cpp
+  PROPERTIES COMPILE_OPTIONS -O2)
 
 # One program a folder: tests/core gives bin/core_test.
 include(GoogleTest)

@@ -67,7 +67,7 @@ void FilterOp::backward(Lowering& lowering, Operands& operands) {
     if (operands.input_gradients[i] == nullptr) continue;
     const Tensor dx = zeros_like(program, operands.inputs[i]);
     if (i < std::ssize(operands.outputs)) {  // the selector acts as a step function
-      const Tensor dy = operands.dy(i);
+      const Tensor& dy = operands.dy(i);
       const auto run = [dx, dy, runs = runs_](const Stream& stream) {
         for_runs(*runs, dx, [&](size_t to, size_t from, size_t bytes) {
           stream.copy(dx.mutable_data<char>() + to, dy.data<char>() + from, bytes);

@@ -87,7 +87,7 @@ void write_pair(const NetParameter& weights, const SolverState& state,
 // A pair is written into one folder, so the file beside the state is surer than the stored path.
 std::string find_weights(const SolverState& state, const fs::path& state_file) {
   require(!state.learned_net().empty(), "it names no weights; expected a .solverstate file");
-  const std::string beside = state_file.parent_path() / fs::path(state.learned_net()).filename();
+  std::string beside = state_file.parent_path() / fs::path(state.learned_net()).filename();
   if (exists(beside)) return beside;
   require(exists(state.learned_net()), "its weights are neither beside it nor at {}",
           state.learned_net());
@@ -156,7 +156,7 @@ std::string Snapshots::write(const std::vector<NetProgress>& test_progress) cons
   require_finite_weights(net_, progress.iteration);
   const std::string stem = fmt::format("{}_iter_{}", prefix_, progress.iteration);
   const bool hdf5 = param_.snapshot_format() == SolverParameter::HDF5;
-  const std::string state_file = stem + (hdf5 ? ".solverstate.h5" : ".solverstate");
+  std::string state_file = stem + (hdf5 ? ".solverstate.h5" : ".solverstate");
 
   NetParameter weights;
   net_.ToProto(&weights, param_.snapshot_diff());

@@ -131,7 +131,8 @@ std::string lines(const std::vector<std::string>& messages) {
 }
 
 TEST_P(Cli, TrainLogsAsCaffeDoes) {
-  Program program = train("max_iter: 2 display: 2 test_iter: 1 test_interval: 2");
+  // These test batches cover the 11 records evenly, so no warning comes between the lines.
+  Program program = train("max_iter: 2 display: 2 test_iter: 11 test_interval: 2");
   EXPECT_EQ(program.status(), 0);
   EXPECT_THAT(program.log(), HasSubstr(device().is_gpu() ? ", tf32" : "Using CPU, fp32"));
   EXPECT_THAT(program.log(),
@@ -185,6 +186,16 @@ TEST_P(Cli, TestLogsMeans) {
               ContainsRegex(lines({"Running for 2 iterations.", "Batch 0, accuracy = N", "@", "@",
                                    "Batch 1, loss = N", "Loss: N", "accuracy = N",
                                    "loss = N (* 1 = N loss)"})));
+}
+
+TEST_P(Cli, TestCanScoreEachRecordOnce) {
+  const std::string weights = trained_weights();
+  EXPECT_THAT(run({"test", model, weights, "--iterations=2"}).log(),
+              HasSubstr("scores 8 records, but the data has 11"));
+  Program once = run({"test", model, weights, "--each_record_once"});
+  EXPECT_EQ(once.status(), 0);
+  EXPECT_THAT(once.log(), HasSubstr("Running for 3 iterations."));
+  EXPECT_THAT(once.log(), Not(HasSubstr("but the data has")));
 }
 
 TEST_P(Cli, ARenamedLayerStopsTestAndWarnsTrain) {

@@ -21,7 +21,9 @@ class Writer:
         self.lines.append(f'layer {{ name: "{name}" type: "{kind}" {wiring} top: "{top or name}" {settings} }}')
         return top or name
 
-    def conv(self, x: str, outputs: int, kernel: int, stride: int = 1, bias: bool = True, up: bool = False, group: int = 1) -> str:
+    def conv(
+        self, x: str, outputs: int, kernel: int, stride: int = 1, bias: bool = True, up: bool = False, group: int = 1
+    ) -> str:
         fields = f"num_output: {outputs} kernel_size: {kernel} stride: {stride} pad: {(kernel - 1) // 2}"
         fields += f' group: {group} bias_term: {str(bias).lower()} weight_filler {{ type: "xavier" }}'
         return self.layer("Deconvolution" if up else "Convolution", [x], f"convolution_param {{ {fields} }}")

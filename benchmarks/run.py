@@ -22,8 +22,13 @@ from families import FAMILIES
 
 HERE = Path(__file__).resolve().parent
 CPU_BATCHES = {
-    "lenet": 64, "cifar_quick": 100, "alexnet": 16, "googlenet": 8,
-    "mobilenet": 16, "resnet50": 8, "vgg16": 4,
+    "lenet": 64,
+    "cifar_quick": 100,
+    "alexnet": 16,
+    "googlenet": 8,
+    "mobilenet": 16,
+    "resnet50": 8,
+    "vgg16": 4,
 }
 NETS = list(CPU_BATCHES)
 LARGE_NETS = NETS[2:]

@@ -71,10 +71,11 @@ class Filling {
   int64_t size(int axis) const { return axis < blob_.num_axes() ? blob_.shape(axis) : 1; }
 
   float fan() const {
-    const auto in = static_cast<float>(blob_.count() / size(0));
-    const auto out = static_cast<float>(blob_.count() / size(1));
-    if (filler_.variance_norm() == FillerParameter::AVERAGE) return (in + out) / 2;
-    return filler_.variance_norm() == FillerParameter::FAN_OUT ? out : in;
+    const int64_t in = blob_.count() / size(0);
+    const int64_t out = blob_.count() / size(1);
+    if (filler_.variance_norm() == FillerParameter::AVERAGE)
+      return static_cast<float>(in + out) / 2;
+    return static_cast<float>(filler_.variance_norm() == FillerParameter::FAN_OUT ? out : in);
   }
 
   void uniform(float low, float high) {

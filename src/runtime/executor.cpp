@@ -1,6 +1,7 @@
 #include "runtime/executor.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/require.hpp"
 #include "runtime/schedule.hpp"
@@ -69,20 +70,20 @@ void Executor::bind(const Pass& pass) {
 
 void Executor::prepare() {
   const Pass& pass = pass_for(Stage::prepare, Stage::prepare);
-  std::vector<const Buffer*> changed;
+  std::unordered_set<const Buffer*> changed;
   for (const auto& [buffer, use] : pass.blobs) {
-    if (prepared_versions_[buffer] != buffer->storage->memory->version()) changed.push_back(buffer);
+    if (prepared_versions_[buffer] != buffer->storage->memory->version()) changed.insert(buffer);
   }
   if (changed.empty()) return;
   bind(pass);
   for (const Step* step : pass.steps) {
     if (std::ranges::none_of(step->access.reads, [&](const Tensor& source) {
-          return std::ranges::count(changed, source.buffer.get()) > 0;
+          return changed.contains(source.buffer.get());
         })) {
       continue;
     }
     run_step(*step, stream_);
-    for (const Tensor& result : step->access.writes) changed.push_back(result.buffer.get());
+    for (const Tensor& result : step->access.writes) changed.insert(result.buffer.get());
   }
   for (const auto& [buffer, use] : pass.blobs) {
     prepared_versions_[buffer] = buffer->storage->memory->version();

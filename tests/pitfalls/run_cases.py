@@ -34,8 +34,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary:
         folder = shutil.copytree(HERE, Path(temporary) / "pitfalls")
         passed = sum(
-            passes(program + arguments.split(), folder, status, pattern)
-            for _, arguments, status, pattern in rows
+            passes(program + arguments.split(), folder, status, pattern) for _, arguments, status, pattern in rows
         )
     print(f"{passed} passed, {len(rows) - passed} failed")
     return 0 if passed == len(rows) else 1

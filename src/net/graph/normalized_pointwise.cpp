@@ -26,7 +26,8 @@ Node* partner_of(Graph& graph, const Node& node, const std::vector<std::vector<i
   // A depthwise convolution takes the normalisation into its own kernels, which does as well.
   const std::vector<int>& readers = consumers[next.outputs[0]];
   const auto* reader = readers.size() == 1 ? graph.nodes[readers[0]].as<ops::ConvOp>() : nullptr;
-  if (reader != nullptr && reader->geometry().groups == between.shape[1]) return nullptr;
+  const bool depthwise = reader != nullptr && reader->geometry().groups == between.shape[1];
+  if (depthwise && !target.fuses_eagerly) return nullptr;
   Shape input = between.shape;
   input[1] = op->geometry().input[1];
   return ops::NormalizedPointwiseOp::pays(input, between.shape[1], target) ? &next : nullptr;

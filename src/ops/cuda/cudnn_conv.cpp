@@ -102,6 +102,8 @@ std::vector<std::string> options(const ConvTask& task, const Target& target) {
   if (!kPrecompiled && (!sink.plain() || task.w.channels() >= kChannelPack)) return {};
   if (!sink.plain() && (task.pass != ConvPass::forward || !sink.bias)) return {};
   if (sink.addend && sink.addend.pitch != sink.tensor.pitch) return {};
+  // Its precompiled engines for this round their partial sums to the tensors' type.
+  if (kPrecompiled && task.depthwise() && task.pass == ConvPass::weights) return {};
   // cuBLASLt's own job.
   if (task.pointwise() && task.x.positions() == 1) return {};
   const auto graph = graph_of(task, target);

@@ -134,9 +134,12 @@ bool Graph::acceptable(const Descriptor& engine, bool precompiled) const {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
       case CUDNN_NUMERICAL_NOTE_FFT: return true;
-      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-      case CUDNN_NUMERICAL_NOTE_WINOGRAD: return target_.precision == Precision::fp32;
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return target_.precision == Precision::fp32;
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return target_.deterministic;
       default: return false;
     }

@@ -41,7 +41,9 @@ void run(F /*form*/, Backend on, const Normalize& k) {
   const int packs = Extent::of(k.y).packs;
   const bool relu = k.relu;
   const auto totals = Totals<typename F::R, 1>::of(k.sums);
-  sweep<V>(on, Extent::of(k.y), totals, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
+  Extent extent = Extent::of(k.y);
+  extent.backwards = true;
+  sweep<V>(on, extent, totals, [=] CAFFEINE_KERNEL(int c, Pixels pixels) {
     std::array<typename F::Values, 1> sums{};
     const auto channel = map.at(c);
     if (saved && pixels.leads) channel.save(saved, c);

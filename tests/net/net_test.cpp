@@ -211,6 +211,7 @@ TEST_P(Nets, RunInOtherThreadsAtTheSameTime) {
   std::vector<std::map<std::string, Values>> results(3);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(results.size());
     for (auto& result : results)
       threads.emplace_back([&result, net = fast()] { result = trained_parameters(*net, 6); });
   }

@@ -55,6 +55,7 @@ TEST_P(Pitfalls, NetsInSeveralThreadsShareOneCopyOfTheWeights) {
     net->ShareTrainedLayersWith(*owner);
   }
   std::vector<std::jthread> threads;
+  threads.reserve(nets.size());
   for (auto& net : nets) threads.emplace_back([&] { EXPECT_NEAR(outcome(*net), expected, 1e-5); });
 }
 

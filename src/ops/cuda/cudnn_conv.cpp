@@ -107,8 +107,13 @@ std::vector<std::string> options(const ConvTask& task, const Target& target) {
   // cuBLASLt's own job.
   if (task.pointwise() && task.x.positions() == 1) return {};
   const auto graph = graph_of(task, target);
-  return graph ? graph->engines(kPrecompiled ? kMostOptions : 2, kPrecompiled)
-               : std::vector<std::string>{};
+  if (!graph) return {};
+  std::vector<std::string> engines = graph->engines(kPrecompiled ? kMostOptions : 2, kPrecompiled);
+  // In cuDNN 9.19 this engine is off by 0.3% in float32, and has no numerical note to say so.
+  if (task.pass == ConvPass::weights) {
+    std::erase_if(engines, [](const std::string& engine) { return engine.starts_with("17 "); });
+  }
+  return engines;
 }
 
 void emit(Program& program, const ConvTask& task, const std::string& option) {
